@@ -1,0 +1,51 @@
+"""The thermodynamics of Bayesian inference. Every name loads on first use, so importing is instant."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from .errors import LikelihoodError as LikelihoodError
+    from .errors import ReliabilityWarning as ReliabilityWarning
+    from .estimate import Estimate as Estimate
+    from .estimate import propagate as propagate
+    from .io import read as read
+    from .model import Model as Model
+    from .priors import Improper as Improper
+    from .priors import Joint as Joint
+    from .priors import Periodic as Periodic
+    from .run import Run as Run
+    from .run import load as load
+    from .samplers import extend as extend
+    from .samplers import sample as sample
+
+_HOMES = {
+    "Estimate": "estimate",
+    "Improper": "priors",
+    "Joint": "priors",
+    "LikelihoodError": "errors",
+    "Model": "model",
+    "Periodic": "priors",
+    "ReliabilityWarning": "errors",
+    "Run": "run",
+    "extend": "samplers",
+    "load": "run",
+    "propagate": "estimate",
+    "read": "io",
+    "sample": "samplers",
+}
+_SUBPACKAGES = ("compare", "io", "learning", "likelihoods", "pipeline", "plots", "thermo")
+__all__ = [*_HOMES, *_SUBPACKAGES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f".{name}", __name__)
+    if name in _HOMES:
+        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,8 @@
+"""Where the bundled tables and pipelines are: inside the package in a wheel, beside it in a checkout."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parent
+_ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
+DATA = _ROOT / "data"
+PIPELINES = _ROOT / "pipelines"

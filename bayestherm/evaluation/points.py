@@ -1,0 +1,54 @@
+"""Evaluated points, and the density in z of any ensemble at them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Array, log_normal
+
+# An engine names an ensemble by its powers of (the density of θ under a standard normal z, π, L).
+# The first is 0 at every (T, λ). It is there to bridge from draws to the posterior of an improper prior.
+REFERENCE = np.array([1.0, 0.0, 0.0])
+POSTERIOR = np.array([0.0, 1.0, 1.0])
+
+
+def powers(T: ArrayLike, lam: ArrayLike) -> Array:
+    """The powers of the states (T, λ), on a new last axis."""
+    T, lam = np.broadcast_arrays(np.asarray(T, dtype=float), np.asarray(lam, dtype=float))
+    return np.stack([np.zeros_like(T), 1 / T, lam / T], -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Where ln π is −inf the likelihood was not called, and ln L is −inf too."""
+
+    z: Array
+    theta: Array
+    log_l: Array
+    log_prior: Array
+    log_jacobian: Array
+
+    def __len__(self) -> int:
+        return len(self.z)
+
+    def __getitem__(self, index: Any) -> Points:
+        return Points(*(getattr(self, f.name)[index] for f in fields(self)))
+
+    @staticmethod
+    def join(parts: Sequence[Points]) -> Points:
+        return Points(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Points)))
+
+    def log_density(self, power: Array, log_l_offset: float = 0.0) -> Array:
+        """The unnormalised density in z of ensembles: powers of shape (..., 3) give (..., points)."""
+        outside, zero = self.log_prior == -np.inf, self.log_l == -np.inf
+        reference = log_normal(self.z) - self.log_jacobian
+        terms = [reference, np.where(outside, 0, self.log_prior), np.where(zero, 0, self.log_l - log_l_offset)]
+        value = power @ np.array(terms) + self.log_jacobian
+        if zero.any():
+            value[(outside & (power[..., 1:2] > 0)) | (zero & (power[..., 2:] > 0))] = -np.inf
+        return value

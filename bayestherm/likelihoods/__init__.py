@@ -1,0 +1,5 @@
+"""Ready-made likelihoods."""
+
+from .gaussian import GaussianNoise
+
+__all__ = ["GaussianNoise"]

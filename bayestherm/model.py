@@ -1,0 +1,160 @@
+"""A likelihood with its priors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from .arrays import Array
+from .errors import LikelihoodError
+from .priors import Prior
+
+Function = Callable[[Array], Any]
+ZERO = -1e30  # codes that cannot return −inf use such values for L = 0
+
+
+class Model:
+    """A log-likelihood and the prior of each of its parameters.
+
+    Parameters
+    ----------
+    log_likelihood
+        ln L of the parameters in the order of `priors`, fixed ones included: shape (d,), or (n, d) if `vectorized`.
+        −inf is legal. NaN, +inf, a wrong shape or an exception stops the run.
+    priors
+        For each name a scipy.stats distribution, a fixed number, `Periodic` or `Improper`.
+        For a tuple of names, `scipy.stats.multivariate_normal` or `Joint`.
+    vectorized
+        Whether the functions take many points at once.
+    labels
+        Labels for plots, by name.
+    derived
+        Functions of the parameters to record at every point, by name.
+    fisher
+        The Fisher matrix of all d parameters, shape (d, d), for Jeffreys' covolume.
+    pointwise
+        ln q(x_i|θ) of each of the N data, shape (N,), for the learning capacity.
+    nan_is_zero
+        Read NaN as L = 0 and count such points, instead of stopping.
+
+    All the functions are called alike. `vectorized`, `fisher` and `pointwise` default to the attributes of those
+    names on `log_likelihood`, which the ready-made likelihoods have.
+    """
+
+    def __init__(
+        self,
+        log_likelihood: Function,
+        priors: Mapping[Any, Any],
+        vectorized: bool | None = None,
+        *,
+        labels: Mapping[str, str] | None = None,
+        derived: Mapping[str, Function] | None = None,
+        fisher: Function | None = None,
+        pointwise: Function | None = None,
+        nan_is_zero: bool = False,
+    ) -> None:
+        if not callable(log_likelihood) or not isinstance(priors, Mapping):
+            raise TypeError("A model takes a function for ln L, then a dict from parameter names to priors.")
+        self.log_likelihood, self.priors, self.nan_is_zero = log_likelihood, dict(priors), nan_is_zero
+        self.vectorized = bool(getattr(log_likelihood, "vectorized", False) if vectorized is None else vectorized)
+        self.fisher = getattr(log_likelihood, "fisher", None) if fisher is None else fisher
+        self.pointwise = getattr(log_likelihood, "pointwise", None) if pointwise is None else pointwise
+        self.derived = dict(derived or {})
+        self.prior = Prior(priors, labels or {})
+        self.names = tuple(self.prior.names)
+        if clash := set(self.derived) & set(self.names):
+            raise ValueError(f"Derived parameters need names of their own, not {sorted(clash)}.")
+        expected = tuple(getattr(log_likelihood, "parameters", self.names))
+        if expected != self.names:
+            raise ValueError(f"This likelihood takes {expected}, in that order, but the priors are for {self.names}.")
+
+    def __repr__(self) -> str:
+        name = getattr(self.log_likelihood, "__name__", type(self.log_likelihood).__name__)
+        return f"Model({name}; {', '.join(self.names)})"
+
+    def describe(self, theta: Array) -> str:
+        """One point of the free parameters, in words."""
+        values = self.prior.complete(theta[None])[0].tolist()
+        return ", ".join(f"{name} = {value!r}" for name, value in zip(self.names, values, strict=True))
+
+    def call(
+        self, function: Function, theta: Array, shape: tuple[int | None, ...] = (), what: str = "The likelihood"
+    ) -> Array:
+        """One of the model's functions at points of the free parameters: (n, free) to (n, *shape).
+
+        None in `shape` stands for any length. Failures name the point.
+        """
+        if self.vectorized:
+            return self._call_batch(function, theta, shape, what)
+        values, full = [], self.prior.complete(theta)
+        for i, point in enumerate(full):
+            try:
+                values.append(function(point))
+            except Exception as error:
+                raise LikelihoodError(f"{what} raised {error!r} at {self.describe(theta[i])}.") from error
+            if shape or not isinstance(values[i], float):
+                values[i] = self._checked(values[i], shape, theta[i], what)
+        return np.array(values, dtype=float)
+
+    def _call_batch(self, function: Function, theta: Array, shape: tuple[int | None, ...], what: str) -> Array:
+        try:
+            values = function(self.prior.complete(theta))
+        except Exception as error:
+            if len(theta) > 1:  # halve the batch until one point is to blame
+                for half in np.array_split(theta, 2):
+                    self._call_batch(function, half, shape, what)
+            place = "at" if len(theta) == 1 else f"on a batch of {len(theta)} points that begins with"
+            raise LikelihoodError(f"{what} raised {error!r} {place} {self.describe(theta[0])}.") from error
+        return self._checked(values, (len(theta), *shape), theta[0], what)
+
+    def _checked(self, result: Any, shape: tuple[int | None, ...], theta: Array, what: str) -> Array:
+        value = np.asarray(result)
+        if value.dtype.kind not in "fiub":
+            raise ValueError(f"{what} returned {result!r:.80}, which is not a real number, at {self.describe(theta)}.")
+        if value.ndim != len(shape) or any(n not in (None, m) for n, m in zip(shape, value.shape, strict=True)):
+            raise ValueError(
+                f"{what} returned shape {value.shape} instead of {str(shape).replace('None', 'N')} "
+                f"at {self.describe(theta)}. The model has vectorized={self.vectorized}."
+            )
+        return value.astype(float)
+
+    def log_l(self, theta: Array) -> Array:
+        """ln L at points of the free parameters, checked. NaN is left in place only under `nan_is_zero`."""
+        values = self.call(self.log_likelihood, theta)
+        bad = values == np.inf if self.nan_is_zero else ~(values < np.inf)
+        if bad.any():
+            value, point = values[bad.argmax()], self.describe(theta[bad.argmax()])
+            remedy = " Return -inf where L = 0, or pass nan_is_zero=True to the model." if np.isnan(value) else ""
+            raise ValueError(f"The likelihood returned {'NaN' if np.isnan(value) else '+inf'} at {point}.{remedy}")
+        values[values <= ZERO] = -np.inf
+        return values
+
+    def fisher_matrix(self, theta: Array) -> Array:
+        """The Fisher matrix of the free parameters: (n, free) to (n, free, free)."""
+        if self.fisher is None:
+            raise ValueError(
+                "This model has no Fisher matrix. Pass fisher=f to bt.Model, where f(θ) returns it, "
+                "or build the likelihood with bt.likelihoods.GaussianNoise, which supplies it."
+            )
+        d, free = len(self.names), self.prior.free
+        return self.call(self.fisher, theta, (d, d), "The Fisher matrix")[:, free][:, :, free]
+
+    def log_covolume(self, theta: Array) -> Array:
+        """½ ln det F at each point, and −inf where F is singular to rounding."""
+        values = []
+        for chunk in np.array_split(theta, 1 + theta.size * theta.shape[1] // 2**16):
+            fisher = self.fisher_matrix(chunk)
+            diagonal = np.diagonal(fisher, axis1=1, axis2=2)
+            bad = ~np.isfinite(fisher).all((1, 2)) | (diagonal < 0).any(1)
+            if bad.any():
+                raise ValueError(
+                    f"The Fisher matrix is not finite and positive at {self.describe(chunk[bad.argmax()])}."
+                )
+            # Unit diagonal first: rounding hides a zero among parameters of very different scales.
+            scale = np.sqrt(np.where(diagonal > 0, diagonal, 1))
+            spectrum = np.linalg.eigvalsh(fisher / scale[:, :, None] / scale[:, None, :])
+            with np.errstate(divide="ignore"):
+                values.append(np.log(scale * np.sqrt(np.where(spectrum > 1e-13, spectrum, 0))).sum(1))
+        return np.concatenate(values)

@@ -1,0 +1,99 @@
+"""The run: a record of points that answers for any state, and its file."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from . import storage
+from .arrays import Array
+from .model import Model
+from .priors import Parameter, PriorTable
+from .record import Record, Support
+from .replicates import Parts, Resamples
+from .state import Sources, State
+from .tables import Printable, Table
+
+_PLAIN = ("engine", "calls", "normalised", "proper", "fault", "fixed", "seed", "settings", "diagnostics", "versions")
+_ARRAYS = ("theta", "log_l", "log_prior", "log_weight", "rim")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Run(Printable, Record):
+    """The result of sampling, whichever engine made it."""
+
+    def at(
+        self, T: ArrayLike = 1.0, lam: ArrayLike = 1.0, J: Sources = None, measure: str = "flat", *, quiet: bool = False
+    ) -> State:
+        """The ensemble (L^λ π e^(J·θ))^(1/T). Arrays broadcast.
+
+        Parameters
+        ----------
+        T, lam
+            The temperature, which acts on the prior too, and the power λ of the likelihood.
+        J
+            Sources, one for each free parameter on the last axis, or a dict by name.
+        measure
+            "flat" for dⁿθ, or "covolume" for Jeffreys' √det F dⁿθ.
+        quiet
+            Do not warn of unsupported states. They are NaN all the same.
+        """
+        return State(self, T, lam, J, measure, quiet)
+
+    def table(self) -> Table:
+        title = f"Run of {self.engine}: {len(self.parameters)} parameters, {len(self.log_l):,} points"
+        title += f", {self.calls:,} likelihood calls" if self.calls else ""
+        note = f"No result: {self.fault}" if self.fault else f"Supports {self.support}."
+        return replace(self.at(quiet=True).table(), title=title, note=note)
+
+    def save(self, path: str | os.PathLike[str], *, covolume: bool = True) -> None:
+        """Write an HDF5 file, replacing any at `path` in one step.
+
+        If the model has a Fisher matrix, it is evaluated at every point first, unless `covolume` is False.
+        """
+        if covolume and self.model is not None and self.model.fisher is not None:
+            self.log_covolume()
+        header = {key: getattr(self, key) for key in _PLAIN} | {
+            "parameters": [asdict(parameter) for parameter in self.parameters],
+            "derived": list(self.derived),
+            "support": self.support.rectangles,
+        }
+        groups: dict[str, dict[str, Any]] = {
+            "points": {key: getattr(self, key) for key in _ARRAYS},
+            "derived": {str(i): values for i, values in enumerate(self.derived.values())},  # names may hold "/"
+            "columns": self.columns,
+            "replicates": asdict(self.replicates),
+            "prior": asdict(self.prior_table) if self.prior_table else {},
+            "resume": self.resume,
+        }
+        arrays = {f"{group}/{key}": x for group, items in groups.items() for key, x in items.items() if x is not None}
+        storage.write(path, header, arrays)
+
+
+def load(path: str | os.PathLike[str], model: Model | None = None) -> Run:
+    """Read a run file. `run.at` needs no model; give one for analyses that call the likelihood."""
+    header, arrays = storage.read(path)
+
+    def group(name: str) -> dict[str, Array]:
+        return {key.removeprefix(f"{name}/"): x for key, x in arrays.items() if key.startswith(f"{name}/")}
+
+    try:
+        replicates, prior = group("replicates"), group("prior")
+        points: dict[str, Any] = {"log_prior": None} | group("points")
+        run = Run(
+            **{key: header[key] for key in _PLAIN},
+            **points,
+            parameters=tuple(Parameter(**p | {"bounds": tuple(p["bounds"])}) for p in header["parameters"]),
+            derived={name: arrays[f"derived/{i}"] for i, name in enumerate(header["derived"])},
+            support=Support(tuple((tuple(T), tuple(lam)) for T, lam in header["support"])),
+            replicates=Parts(**replicates) if "edges" in replicates else Resamples(**replicates),
+            prior_table=PriorTable(**prior) if prior else None,
+            columns=group("columns"),
+            resume=group("resume"),
+        )
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"{path} is an incomplete run file ({error}).") from error
+    return run if model is None else replace(run, model=run.require_model(model, "Loading"))

@@ -1,0 +1,158 @@
+"""What sampling involves whichever engine runs: settings, the seed, the evaluator and the finished run."""
+
+from __future__ import annotations
+
+import inspect
+import platform
+import secrets
+from dataclasses import replace
+from importlib import import_module, metadata
+from typing import Any
+
+import numpy as np
+
+from .. import __version__
+from ..errors import unknown, warn
+from ..estimate import REPLICATES
+from ..evaluation import Evaluator, OutOfCalls, Points
+from ..model import Model
+from ..record import Range, Support
+from ..replicates import Parts
+from ..run import Run
+from .request import Draws, Request, requested_support
+
+ENGINES = {"adaptive": "adaptive", "emcee": "tempered", "dynesty": "nested"}
+MOST_PARAMETERS = 200
+
+
+def sample(
+    model: Model,
+    engine: str = "adaptive",
+    seed: int | None = None,
+    *,
+    T: Range | float | None = None,
+    lam: Range | float | None = None,
+    precision: float | None = None,
+    max_calls: int | None = None,
+    **options: Any,
+) -> Run:
+    """Sample a model, for all its thermodynamics at once.
+
+    Parameters
+    ----------
+    engine
+        "adaptive", "emcee" or "dynesty".
+    seed
+        One seed gives one result. Without it a seed is drawn, and kept in `run.seed`.
+    T, lam
+        The rectangle of states to support, each as (low, high); one that is left out is 1.
+        With neither, the run supports λ from 0 to 2 at T = 1, and T from 0.5 to 10 at λ = 1.
+    precision
+        The error wanted on ln Z at T = λ = 1. Three times as much is allowed across the range.
+    max_calls
+        The most likelihood calls to spend. If they run out, there is a warning, and NaN for what cannot be trusted.
+    options
+        Settings of the engine.
+    """
+    if not isinstance(model, Model):
+        raise TypeError("bt.sample takes a model: bt.Model(log_likelihood, priors).")
+    return _sample(model, engine, seed, requested_support(T, lam, model.prior.proper), precision, max_calls, options)
+
+
+def extend(
+    run: Run,
+    *,
+    model: Model | None = None,
+    T: Range | float | None = None,
+    lam: Range | float | None = None,
+    precision: float | None = None,
+    max_calls: int | None = None,
+    **options: Any,
+) -> Run:
+    """Take an adaptive run to a finer precision or a wider range, keeping its points. Returns a new run.
+
+    `T` and `lam` add a rectangle to the range, and `max_calls` counts the new calls only. A loaded run needs `model`.
+    """
+    model = run.require_model(model, "Extending a run")
+    if not run.resume:
+        raise ValueError("Only a run of the adaptive engine can be extended. Try bt.sample(model, start=run).")
+    rectangles = run.support.rectangles
+    if T is not None or lam is not None or not rectangles:
+        rectangles += requested_support(T, lam, run.proper).rectangles
+    precision = run.settings["precision"] if precision is None else precision
+    return _sample(model, run.engine, run.seed, Support(rectangles), precision, max_calls, options | {"earlier": run})
+
+
+def _sample(
+    model: Model,
+    engine: str,
+    seed: int | None,
+    support: Support,
+    precision: float | None,
+    max_calls: int | None,
+    options: dict[str, Any],
+) -> Run:
+    if engine not in ENGINES:
+        raise ValueError(unknown("engine", engine, ENGINES))
+    if model.prior.dim > MOST_PARAMETERS:
+        raise ValueError(f"The engines take up to {MOST_PARAMETERS} free parameters, not {model.prior.dim}.")
+    module = import_module(f".{ENGINES[engine]}", __package__)
+    known = list(inspect.signature(module.draw).parameters)[3:]
+    for name in set(options) - set(known):
+        raise TypeError(unknown("setting", name, [*list(inspect.signature(sample).parameters)[1:-1], *known]))
+    precision = module.PRECISION if precision is None else precision
+    max_calls = module.MAX_CALLS if max_calls is None else max_calls
+    if not (precision > 0 and max_calls >= 1):
+        raise ValueError(f"precision and max_calls must be positive, not {precision} and {max_calls}.")
+    seed = secrets.randbits(32) if seed is None else int(seed)
+    spent = options["earlier"].calls if "earlier" in options else 0
+    settings = {"support": support.rectangles, "precision": precision, "max_calls": max_calls}
+    settings |= {key: value for key, value in options.items() if not isinstance(value, Run)}
+    with Evaluator(model, max_calls=max_calls) as evaluator:
+        rng = np.random.default_rng([seed, spent])
+        try:
+            if model.prior.dim:
+                draws = module.draw(evaluator, Request(support, precision), rng, **options)
+            else:
+                draws = _single_point(evaluator, support)
+        except OutOfCalls:
+            draws = _nothing(evaluator, f"max_calls = {max_calls:,} ran out before there was any result. Raise it.")
+    run = draws.as_run(model, engine)
+    run = replace(
+        run,
+        calls=spent + evaluator.calls,
+        seed=seed,
+        settings=settings,
+        versions=_versions(engine),
+        derived={
+            name: model.call(f, run.theta, what=f"Derived parameter {name!r}") for name, f in model.derived.items()
+        },
+        diagnostics=run.diagnostics | ({"nan_calls": evaluator.nans} if model.nan_is_zero else {}),
+    )
+    if evaluator.nans:
+        warn(f"The likelihood returned NaN in {evaluator.nans:,} of {evaluator.calls:,} calls, read as L = 0.")
+    if run.fault:
+        warn(f"This run gives no result: {run.fault}")
+    return run
+
+
+def _single_point(evaluator: Evaluator, support: Support) -> Draws:
+    """With every parameter fixed, Z is L at the one point. Copies of it give replicates, which all agree."""
+    count = 8 * REPLICATES
+    points = evaluator.points(np.empty((1, 0)))[np.zeros(count, dtype=int)]
+    return Draws(points, np.full(count, -np.log(count)), Parts(np.arange(0, count + 1, 8)), support)
+
+
+def _nothing(evaluator: Evaluator, fault: str) -> Draws:
+    """A run that holds one point, never evaluated, and says why."""
+    z = np.zeros((1, evaluator.model.prior.dim))
+    theta, log_prior, log_jacobian = evaluator.model.prior.forward(z)
+    points = Points(z, theta, np.array([-np.inf]), log_prior, log_jacobian)
+    return Draws(points, np.zeros(1), Parts(np.array([0, 1, 1])), Support(()), fault=fault)
+
+
+def _versions(engine: str) -> dict[str, str]:
+    libraries = ["numpy", "scipy", "h5py"] + ([] if engine == "adaptive" else [engine])
+    return {"bayestherm": __version__, "python": platform.python_version()} | {
+        x: metadata.version(x) for x in libraries
+    }

@@ -1,0 +1,1 @@
+"""Thermodynamic analyses of a run, after Kuntz et al. (2024)."""

@@ -1,0 +1,1 @@
+"""Benchmarks: many-seed studies and timings. Start them with scripts/benchmark."""
