@@ -1,0 +1,38 @@
+"""How one run of a pipeline is to be carried out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..model import Model
+from ..run import Run
+from ..samplers import sample
+
+
+@dataclass(frozen=True)
+class Job:
+    """What the command line adds to a pipeline file.
+
+    Parameters
+    ----------
+    seed
+        The seed for everything random.
+    engine
+        The one engine to use, if the user chose one.
+    parallel
+        `workers=` or `executor=`, to pass on to any function that takes them.
+    checkpoints
+        The folder for checkpoints, if they are kept.
+    """
+
+    seed: int
+    engine: str | None = None
+    parallel: dict[str, Any] = field(default_factory=dict)
+    checkpoints: Path | None = None
+    progress: bool = False
+
+    def sample(self, model: Model, name: str, engine: str = "adaptive", **options: Any) -> Run:
+        """`bt.sample` with this job's seed, workers, progress and checkpoint. Each run needs a name of its own."""
+        return sample(model, self.engine or engine, **{"seed": self.seed} | self.parallel | options)

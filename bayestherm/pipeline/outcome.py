@@ -1,0 +1,51 @@
+"""What an analysis hands back. The terminal output, summary.json, the figures and the report are all made from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ..tables import Table
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Saved as NAME.png, and NAME.pdf on request. `draw` returns matplotlib axes, or an array of them."""
+
+    name: str
+    caption: str
+    draw: Callable[[], Any]
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """One heading of the report, over sentences in plain words, tables and figures, in the order given.
+
+    All text is plain, never markup. The terminal shows the sentences and tables too, unless `terminal` is False.
+    """
+
+    title: str
+    parts: Sequence[str | Table | Figure]
+    terminal: bool = True
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The whole result of an analysis.
+
+    Parameters
+    ----------
+    summary
+        Entries of summary.json: nested dicts and lists of numbers, arrays, text and `Estimate`s.
+    chapters
+        The report.
+    files
+        Other files, by name: a function that writes to a path, or for a CSV file its columns by name,
+        where an `Estimate` becomes the two columns NAME and NAME_error.
+    """
+
+    summary: Mapping[str, Any]
+    chapters: Sequence[Chapter]
+    files: Mapping[str, Callable[[Path], object] | Mapping[str, Any]] = field(default_factory=dict)
