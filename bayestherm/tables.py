@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
+from itertools import islice
+from typing import Any
+
+import numpy as np
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,15 @@ class Table:
     rows: Sequence[Sequence[object]]
     title: str = ""
     note: str = ""
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Any], title: str = "", note: str = "") -> Table:
+        """From named arrays or estimates that broadcast together, with a row for each of the first 20 elements."""
+        shape = np.broadcast_shapes(*map(np.shape, columns.values()))
+        full = [x + np.zeros(shape) for x in columns.values()]
+        rows = [[f"{x[i]:g}" if isinstance(x[i], float) else x[i] for x in full] for i in islice(np.ndindex(shape), 20)]
+        more = int(np.prod(shape)) - len(rows)
+        return cls(list(columns), rows, title, f"and {more:,} more rows\n{note}".strip() if more else note)
 
     def _cells(self) -> list[list[str]]:
         return [[format(cell) for cell in row] for row in (self.header, *self.rows)]

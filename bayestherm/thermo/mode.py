@@ -1,0 +1,92 @@
+"""The minimum of Φ_J, and its derivatives there by finite differences."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Array
+from ..evaluation import Evaluator
+from ..state import State
+from .moments import unwrapped
+
+STEP = 0.02  # in standard deviations of the local Gaussian
+MOST_ITERATIONS = 60
+
+
+class NoExpansion(Exception):
+    """Φ has no smooth interior minimum. The message says why."""
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Φ_J in local coordinates x, where θ = centre + x·basis. At the mode its Hessian in x is nearly the identity."""
+
+    evaluator: Evaluator
+    lam: float
+    J: Array
+    centre: Array
+    basis: Array
+
+    def theta(self, x: Array) -> Array:
+        """Periodic parameters are wrapped into their range."""
+        theta = self.centre + x @ self.basis
+        for i, p in enumerate(self.evaluator.model.prior.parameters):
+            if p.kind == "periodic":
+                theta[:, i] = p.bounds[0] + (theta[:, i] - p.bounds[0]) % (p.bounds[1] - p.bounds[0])
+        return theta
+
+    def __call__(self, x: Array) -> Array:
+        theta = self.theta(x)
+        potential = -self.evaluator.model.prior.log_density(theta) - theta @ self.J
+        if self.lam:
+            inside = np.isfinite(potential)
+            potential[inside] -= self.lam * self.evaluator.log_l(theta[inside])
+        return potential
+
+    def quadratic(self, step: float = STEP) -> tuple[float, Array, Array]:
+        """Value, gradient and Hessian at the centre, from d² + d + 1 points. Not finite next to a wall."""
+        axes = step * np.eye(len(self.centre))
+        i, j = np.triu_indices(len(axes), 1)
+        offsets = np.vstack([axes, axes[i] + axes[j]])
+        values = self(np.vstack([0 * axes[:1], offsets, -offsets]))
+        with np.errstate(invalid="ignore"):
+            ahead, behind = np.split(values[1:] - values[0], 2)
+            bends, mixed = np.split((ahead + behind) / step**2, [len(axes)])
+            hessian = np.diag(bends)
+            hessian[i, j] = hessian[j, i] = (mixed - bends[i] - bends[j]) / 2
+            return values[0], (ahead - behind)[: len(axes)] / (2 * step), hessian
+
+
+def find_mode(evaluator: Evaluator, state: State) -> Frame:
+    """Newton's method from the best point of a run. Steps are in units of the local width, so no scale matters."""
+    run, lam = state.run, float(state.lam)
+    if not state.supported or not run.parameters or any(p.kind == "discrete" for p in run.parameters):
+        raise NoExpansion("it needs a supported state with continuous free parameters")
+    density = evaluator.model.prior.log_density(run.theta) + run.theta @ state.J + (lam * run.log_l if lam else 0)
+    widths = np.sqrt(np.diag(np.atleast_2d(np.cov(unwrapped(state).T, aweights=state.weights))))
+    frame = Frame(evaluator, lam, state.J, run.theta[np.argmax(density)], np.diag(widths))
+    for _ in range(MOST_ITERATIONS):
+        frame, arrived = _improve(frame)
+        if arrived:
+            # A cusp, or a flat bottom such as θ⁴, has a curvature that depends on the step.
+            if np.abs(frame.quadratic(2 * STEP)[2] - np.eye(len(widths))).max() < 0.1:
+                return frame
+            break
+    raise NoExpansion("the mode lies at a wall of the prior or likelihood, or its Hessian is singular or undefined")
+
+
+def _improve(frame: Frame) -> tuple[Frame, bool]:
+    """One damped Newton step, and whether the frame was already whitened and at the minimum."""
+    value, gradient, hessian = frame.quadratic()
+    if not np.isfinite(hessian).all():
+        return replace(frame, basis=frame.basis / 4), False
+    curvature, axes = np.linalg.eigh(hessian)
+    whiten = (axes / np.sqrt(np.maximum(np.abs(curvature), 0.01))).T
+    trials = np.r_[0.5 ** np.arange(8), 0][:, None] * -(whiten @ gradient @ whiten)
+    values = frame(trials)
+    best = np.argmin(values)
+    moved = replace(frame, centre=frame.theta(trials[best : best + 1])[0], basis=whiten @ frame.basis)
+    settled = value - values[best] < 1e-5 and np.abs(gradient).max() < 0.02
+    return moved, bool(settled and np.abs(curvature - 1).max() < 0.02)
