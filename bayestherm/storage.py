@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import json
 import os
 import secrets
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,18 @@ from typing import Any
 from .arrays import Array
 
 FORMAT = 1
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Fail now, and not after hours of sampling, if no file can be written at `path`."""
+    target = Path(path)
+    if target.is_dir():
+        raise IsADirectoryError(errno.EISDIR, f"{target} is a folder. Give the name of a file.")
+    try:
+        with tempfile.TemporaryFile(dir=target.parent, buffering=0) as file:
+            file.write(b"\0")
+    except OSError as error:
+        raise OSError(error.errno, f"Cannot write {target.name} in {target.parent}: {error.strerror}.") from error
 
 
 def write_whole(path: str | os.PathLike[str], content: bytes | memoryview) -> None:

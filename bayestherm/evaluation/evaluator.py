@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+from concurrent.futures import Executor
+
 import numpy as np
 
 from ..arrays import Array
@@ -19,7 +22,16 @@ class OutOfCalls(Exception):
 class Evaluator:
     """Use it as a context manager."""
 
-    def __init__(self, model: Model, *, max_calls: float = np.inf) -> None:
+    def __init__(
+        self,
+        model: Model,
+        *,
+        max_calls: float = np.inf,
+        workers: int | None = None,
+        executor: Executor | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        progress: bool | None = None,
+    ) -> None:
         self.model, self.max_calls = model, max_calls
         self.calls = self.nans = 0
 

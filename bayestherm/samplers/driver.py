@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import inspect
+import os
 import platform
 import secrets
+from concurrent.futures import Executor
 from dataclasses import replace
 from importlib import import_module, metadata
 from typing import Any
@@ -34,6 +36,10 @@ def sample(
     lam: Range | float | None = None,
     precision: float | None = None,
     max_calls: int | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
     **options: Any,
 ) -> Run:
     """Sample a model, for all its thermodynamics at once.
@@ -51,12 +57,22 @@ def sample(
         The error wanted on ln Z at T = λ = 1. Three times as much is allowed across the range.
     max_calls
         The most likelihood calls to spend. If they run out, there is a warning, and NaN for what cannot be trusted.
+    workers
+        The number of local processes that evaluate the likelihood, or −1 for all cores. It never changes the result.
+    executor
+        A `concurrent.futures.Executor` or a Dask client, to use instead of local processes. It is left running.
+    checkpoint
+        A file that records the run as it goes. After a kill or Ctrl-C the same call continues from it.
+    progress
+        Show calls, ln Z and the time left on stderr. By default only long runs in a terminal or notebook do.
     options
         Settings of the engine.
     """
     if not isinstance(model, Model):
         raise TypeError("bt.sample takes a model: bt.Model(log_likelihood, priors).")
-    return _sample(model, engine, seed, requested_support(T, lam, model.prior.proper), precision, max_calls, options)
+    support = requested_support(T, lam, model.prior.proper)
+    how = {"workers": workers, "executor": executor, "checkpoint": checkpoint, "progress": progress}
+    return _sample(model, engine, seed, support, precision, max_calls, options, how)
 
 
 def extend(
@@ -67,6 +83,10 @@ def extend(
     lam: Range | float | None = None,
     precision: float | None = None,
     max_calls: int | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
     **options: Any,
 ) -> Run:
     """Take an adaptive run to a finer precision or a wider range, keeping its points. Returns a new run.
@@ -80,7 +100,9 @@ def extend(
     if T is not None or lam is not None or not rectangles:
         rectangles += requested_support(T, lam, run.proper).rectangles
     precision = run.settings["precision"] if precision is None else precision
-    return _sample(model, run.engine, run.seed, Support(rectangles), precision, max_calls, options | {"earlier": run})
+    how = {"workers": workers, "executor": executor, "checkpoint": checkpoint, "progress": progress}
+    options |= {"earlier": run}
+    return _sample(model, run.engine, run.seed, Support(rectangles), precision, max_calls, options, how)
 
 
 def _sample(
@@ -91,6 +113,7 @@ def _sample(
     precision: float | None,
     max_calls: int | None,
     options: dict[str, Any],
+    how: dict[str, Any],
 ) -> Run:
     if engine not in ENGINES:
         raise ValueError(unknown("engine", engine, ENGINES))
@@ -108,7 +131,7 @@ def _sample(
     spent = options["earlier"].calls if "earlier" in options else 0
     settings = {"support": support.rectangles, "precision": precision, "max_calls": max_calls}
     settings |= {key: value for key, value in options.items() if not isinstance(value, Run)}
-    with Evaluator(model, max_calls=max_calls) as evaluator:
+    with Evaluator(model, max_calls=max_calls, **how) as evaluator:
         rng = np.random.default_rng([seed, spent])
         try:
             if model.prior.dim:
