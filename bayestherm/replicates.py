@@ -36,6 +36,13 @@ class Parts:
         total = whole if self.gain is None else terms.sum(-1, keepdims=True)
         return np.concatenate([total, total + (whole - count * parts) / (count - 1)], -1)
 
+    def factors(self, index: Array) -> Array:
+        """What `sums` multiplies these points' terms by, for sums taken a few points at a time: (n, 1 + replicates)."""
+        count = len(self.edges) - 1
+        own = (self.edges[:-1] <= index[:, None]) & (index[:, None] < self.edges[1:])
+        changes = (1 - count * own) / (count - 1) * (1 if self.gain is None else self.gain[index, None])
+        return np.c_[np.ones(len(index)), 1 + changes]
+
     def subset(self, keep: Array) -> Parts:
         edges = np.concatenate([[0], np.cumsum(keep)])[self.edges]
         return Parts(edges, None if self.gain is None else self.gain[keep])
@@ -57,6 +64,9 @@ class Resamples:
         size = np.maximum(terms.max(-1, keepdims=True), -terms.min(-1, keepdims=True)) + 1e-300
         scaled = np.multiply(terms, 1 / size, out=np.empty(terms.shape, self.changes.dtype), casting="same_kind")
         return np.concatenate([total, total + size * (scaled @ self.changes)], -1)
+
+    def factors(self, index: Array) -> Array:
+        return np.c_[np.ones(len(index)), 1 + self.changes[index].astype(float)]
 
     def subset(self, keep: Array) -> Resamples:
         return Resamples(self.changes[keep])
