@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from ..model import Model
 from ..run import Run
@@ -35,4 +37,8 @@ class Job:
 
     def sample(self, model: Model, name: str, engine: str = "adaptive", **options: Any) -> Run:
         """`bt.sample` with this job's seed, workers, progress and checkpoint. Each run needs a name of its own."""
-        return sample(model, self.engine or engine, **{"seed": self.seed} | self.parallel | options)
+        if self.progress:
+            print(f"Sampling {name}", file=sys.stderr, flush=True)
+        checkpoint = self.checkpoints and self.checkpoints / f"{quote(name, safe='')}.journal"
+        how = {"seed": self.seed, "checkpoint": checkpoint, "progress": self.progress, **self.parallel}
+        return sample(model, self.engine or engine, **how | options)

@@ -46,6 +46,10 @@ class Outcome:
         where an `Estimate` becomes the two columns NAME and NAME_error.
     """
 
-    summary: Mapping[str, Any]
-    chapters: Sequence[Chapter]
+    summary: Mapping[str, Any] = field(default_factory=dict)
+    chapters: Sequence[Chapter] = ()
     files: Mapping[str, Callable[[Path], object] | Mapping[str, Any]] = field(default_factory=dict)
+
+    def __add__(self, other: Outcome) -> Outcome:
+        summary, files = {**self.summary, **other.summary}, {**self.files, **other.files}
+        return Outcome(summary, [*self.chapters, *other.chapters], files)

@@ -1,0 +1,135 @@
+"""The command line. It imports nothing heavy until a command runs, so that --help is instant."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from . import __version__
+
+EXPORTS = ("csv", "getdist", "anesthetic", "arviz")
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """A failure is one clear line, unless the traceback was asked for."""
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except KeyboardInterrupt:
+            click.echo("\nStopped. The same command continues from the last checkpoint.", err=True)
+            ctx.exit(130)
+        except Exception as error:
+            if ctx.params["debug"]:
+                raise
+            expected = isinstance(error, ValueError | OSError | RuntimeError | ImportError)
+            message = str(error) if expected else f"{error!r}. For the traceback, run bayestherm --debug ..."
+            raise click.ClickException(message) from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="bayestherm")
+@click.option("--debug", is_flag=True, help="Show the traceback of an error.")
+def main(debug: bool) -> None:
+    """The thermodynamics of Bayesian inference. To begin, try: bayestherm run union21"""
+
+
+def shared(command: Callable[..., None]) -> Callable[..., None]:
+    """The options of the commands that write a folder of results."""
+    options = [
+        click.option("--out", "-o", metavar="DIR", help="Folder for the results.  [default: a new one in results/]"),
+        click.option("--seed", type=click.IntRange(min=0), help="Replaces the pipeline's seed."),
+        click.option("--pdf", is_flag=True, help="Save each figure as PDF too."),
+        click.option("--overwrite", is_flag=True, help="Replace a finished run in the folder."),
+        click.option("--restart", is_flag=True, help="Discard the checkpoints of an unfinished run in the folder."),
+        click.option("--checkpoint/--no-checkpoint", default=True, help="Keep checkpoints.  [default: on]"),
+        click.option("--workers", type=click.IntRange(min=-1), metavar="N", help="Local processes; -1 for all cores."),
+        click.option("--dask", metavar="ADDRESS", help="Use a running Dask scheduler, by address or scheduler file."),
+        click.option("--mpi", is_flag=True, help="Use the ranks of mpiexec or srun."),
+        click.option("--quiet", "-q", is_flag=True, help="Print only warnings and errors."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _perform(
+    action: Callable[..., object], *args: Any, dask: str | None, mpi: bool, quiet: bool, **options: Any
+) -> None:
+    from .evaluation import cluster
+
+    if options["workers"] is not None and (dask or mpi):
+        raise click.UsageError("--workers starts local processes, so it cannot be combined with --dask or --mpi.")
+    with cluster(dask, mpi) as executor:
+        import matplotlib
+
+        matplotlib.use("agg")
+        # corner would spend two seconds importing ArviZ, for a kind of input that we never give it.
+        sys.modules.setdefault("corner.arviz_corner", None)  # type: ignore[arg-type]
+        finished = action(*args, executor=executor, progress=not quiet, **options)
+    if not quiet:
+        _say(f"\n{finished}")
+
+
+def _say(text: str) -> None:
+    """Print, with ? for what the terminal's encoding lacks."""
+    encoding = sys.stdout.encoding or "utf-8"
+    click.echo(text.encode(encoding, "replace").decode(encoding))
+
+
+@main.command()
+@click.argument("pipeline")
+@click.option("--engine", metavar="NAME", help="Use only this engine: adaptive, emcee or dynesty.")
+@shared
+def run(pipeline: str, **options: Any) -> None:
+    """Run PIPELINE: a TOML file, or the name of a bundled one.
+
+    After a kill or Ctrl-C, the same command continues where it stopped.
+    """
+    from .pipeline import run
+
+    _perform(run, pipeline, **options)
+
+
+@main.command()
+@click.argument("path")
+@click.option("--model", metavar="PIPELINE", help="A pipeline file that defines the run's likelihood and priors.")
+@click.option(
+    "--export", type=click.Choice(EXPORTS, case_sensitive=False), multiple=True, help="Also write this format."
+)
+@shared
+def analyse(path: str, **options: Any) -> None:
+    """Analyse a finished run, ours or another sampler's.
+
+    PATH is a run file, or the output of PolyChord, MultiNest, UltraNest, Cobaya or GetDist. An MCMC chain holds no
+    evidence; with --model it starts the adaptive engine, which finds ln Z in few calls.
+    """
+    from .pipeline import analyse
+
+    _perform(analyse, path, **options)
+
+
+@main.command()
+@click.argument("folder", default="my_analysis", type=click.Path(file_okay=False, path_type=Path))
+def new(folder: Path) -> None:
+    """Write a working pipeline and likelihood into FOLDER, to edit."""
+    from .pipeline.starter import write_starter
+
+    _say(write_starter(folder))
+
+
+@main.command("list")
+def list_() -> None:
+    """Show the bundled pipelines and the installed likelihoods."""
+    from .pipeline.starter import catalogue
+
+    _say(catalogue())
+
+
+if __name__ == "__main__":
+    main()

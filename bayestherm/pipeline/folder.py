@@ -1,0 +1,81 @@
+"""The output folder. Work in progress stays in one subfolder, and results move out of it only when all are whole."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import count
+from os import PathLike
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ..storage import write_whole
+
+SUMMARY = "summary.json"  # moved last, so it marks a finished run
+WORK = "bayestherm-unfinished"
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / WORK / "checkpoints"
+
+    @property
+    def draft(self) -> Path:
+        return self.path / WORK / "draft"
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / SUMMARY).exists()
+
+    def publish(self, overwrite: bool) -> list[str]:
+        """Move the draft into place. Returns a note on each file that was in the way, and was kept."""
+        notes = []
+        for new in sorted(self.draft.iterdir(), key=lambda file: file.name == SUMMARY):
+            target = self.path / new.name
+            if target.exists() and not overwrite:
+                names = (target.with_stem(f"{target.stem}.earlier-{n}") for n in count(1))
+                kept = target.rename(next(name for name in names if not name.exists()))
+                notes.append(f"{target} was already there, and is now {kept.name}.")
+            new.replace(target)
+        shutil.rmtree(self.checkpoints)
+        return notes
+
+
+def default_path(name: str, overwrite: bool) -> Path:
+    """results/NAME, or the first of NAME-2, NAME-3... that holds no finished run."""
+    paths = (Path("results", name if n == 1 else f"{name}-{n}") for n in count(1))
+    return next(path for path in paths if overwrite or not Folder(path).finished)
+
+
+@contextmanager
+def claim(path: str | PathLike[str], overwrite: bool, restart: bool) -> Iterator[Folder]:
+    """A folder that is known to be writable, for this job alone."""
+    folder = Folder(Path(path).expanduser())
+    work = folder.path / WORK
+    if folder.finished and not overwrite:
+        raise FileExistsError(f"{path} holds a finished run. Choose another --out, or pass --overwrite to replace it.")
+    with ExitStack() as held:
+        try:
+            work.mkdir(parents=True, exist_ok=True)
+            held.enter_context(FileLock(work / "lock", timeout=0))
+            for stale in [folder.draft, folder.checkpoints] if restart else [folder.draft]:
+                shutil.rmtree(stale, ignore_errors=True)
+            folder.checkpoints.mkdir(exist_ok=True)
+            folder.draft.mkdir()
+            write_whole(work / "README.txt", b"Work in progress. The same command continues from here.\n")
+        except Timeout:
+            raise OSError(f"Another job is writing to {path}. Wait for it, or choose another --out.") from None
+        except OSError as error:
+            raise OSError(f"Cannot write results to {path}: {error.strerror}. Choose another --out.") from error
+        try:
+            yield folder
+        finally:
+            if not any(folder.checkpoints.glob("*")):  # finished, or stopped with nothing to continue from
+                shutil.rmtree(work, ignore_errors=True)
