@@ -14,7 +14,7 @@ from ..state import State
 from ..thermo import Approximation, Differences
 from .style import COLOURS, GREY, axes, band, dots, logarithmic, styled, text
 
-__all__ = ["curve", "entropy", "evidence", "n_eff", "plane", "update"]
+__all__ = ["curve", "curves", "entropy", "evidence", "n_eff", "plane", "update"]
 
 States = State | Mapping[str, State]
 AXES = {"T": "temperature $T$", "lam": r"likelihood power $\lambda$"}
@@ -83,6 +83,15 @@ def curve(states: States, quantity: str = "entropy", *, ax: Axes | None = None) 
     for k, (name, state) in enumerate(_named(states).items()):
         band(_abscissa(state)[1], getattr(state, quantity), ax=ax, **_line(k, name))
     return _finish(ax, state, label)
+
+
+@styled
+def curves(states: States, quantities: Sequence[str], *, ax: Any = None) -> Any:
+    """A `curve` for each quantity, side by side. Returns a row of axes."""
+    panels = np.ravel(axes(ax, 1, len(quantities)))
+    for panel, quantity in zip(panels, quantities, strict=True):
+        curve(states, quantity, ax=panel)
+    return panels
 
 
 @styled
