@@ -1,0 +1,109 @@
+"""The posterior of fewer data, by reweighting a run, and the verdict on whether that can be trusted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array, effective_size, resample
+from ..ensembles import RIM_SHARE
+from ..estimate import Estimate
+from ..run import Run
+from .terms import Terms, slices
+
+FAINTEST = 1e-10  # points below this share of the largest weight are skipped
+FAINT = 1e-8  # weight that moves to points below this would have moved to the skipped ones too
+MOST_KEPT = 2**24  # terms kept between sweeps; more are evaluated again
+PROBES = 256
+
+
+@dataclass(frozen=True)
+class Drops:
+    """The effect of dropping each of several sets of data, whose density is q."""
+
+    loss: Estimate  # ln⟨1/q⟩, which is ln Z without the set, less ln Z
+    mean: Estimate  # ⟨ln q⟩
+    trusted: Array
+
+
+class Posterior:
+    """The points of a run that carry weight at T = λ = 1, swept a few at a time."""
+
+    def __init__(self, run: Run, terms: Terms, keep: bool = False) -> None:
+        self.run, self.terms = run, terms
+        weight = run.at(quiet=True).weights
+        self.index = np.flatnonzero(weight > FAINTEST * weight.max())
+        self.weight = weight[self.index] / weight[self.index].sum()
+        self.rim = self.weight < FAINT * self.weight.max()
+        if run.rim is not None:
+            self.rim |= run.rim[self.index]
+        self._kept: dict[int, Array] | None = {} if keep and len(self.index) * terms.count <= MOST_KEPT else None
+
+    def __iter__(self) -> Iterator[tuple[slice, Array]]:
+        """Ranges of the points, with their terms."""
+        for rows in slices(len(self.index), self.terms.count):
+            values = self._kept.get(rows.start) if self._kept else None
+            if values is None:
+                values = self.terms.evaluate(self.run.theta[self.index[rows]])
+            if self._kept is not None:
+                self._kept[rows.start] = values
+            yield rows, values
+
+    def average(self, values: Array) -> Estimate:
+        """⟨f⟩, given f at each of the points."""
+        terms = np.zeros((2, len(self.run.theta)))
+        terms[:, self.index] = self.weight * values, self.weight
+        top, bottom = self.run.replicates.sums(terms)
+        return self.run.replicates.source.estimate(top / bottom)
+
+    def drop(self, log_q: Callable[[Array], Array]) -> Drops:
+        """Reweight by 1/q, for each column of `log_q(terms)`."""
+        centre = log_q(self.terms.evaluate(self.run.theta[self.index[[self.weight.argmax()]]]))[0]
+        total = sums = means = squares = largest = 0.0
+        for rows, values in self:
+            weight, factors = self.weight[rows], self.run.replicates.factors(self.index[rows])
+            work = centre - log_q(values)
+            means -= work.T @ (factors * weight[:, None])
+            np.exp(np.clip(work, -200, 200, out=work), out=work)
+            work *= weight[:, None]
+            total += weight @ factors
+            sums += work.T @ np.c_[factors, self.rim[rows]]
+            squares += np.einsum("mi,mi->i", work, work)
+            largest = np.maximum(largest, work.max(0))
+        sums, on_rim = sums[:, :-1], sums[:, -1]
+        # Heavy tails show as few effective points, or as one point with a large share.
+        trusted = sums[:, 0] ** 2 / squares >= min(200, effective_size(self.weight) / 4)
+        trusted &= largest / sums[:, 0] <= max(0.01, 4 * self.weight.max())
+        trusted &= on_rim / sums[:, 0] <= RIM_SHARE
+        with np.errstate(invalid="ignore", divide="ignore"):
+            loss = np.log(sums / total) - centre[:, None]
+        trusted &= np.isfinite(loss).all(1)
+        estimate = self.run.replicates.source.estimate
+        return Drops(estimate(np.where(trusted[:, None], loss, 0)), estimate(means / total + centre[:, None]), trusted)
+
+    def drop_each(self, dropped: int | None = None) -> Drops:
+        """Drop each datum in turn, from all the data or from those that lack one already."""
+
+        def log_q(values: Array) -> Array:
+            return self.terms.singles(values) if dropped is None else self.terms.without(values, dropped)
+
+        drops = self.drop(log_q)
+        trusted = drops.trusted & ~self._walls(log_q, 2 if dropped is None else 1)
+        return Drops(drops.loss * trusted, drops.mean, trusted)
+
+    def _walls(self, log_q: Callable[[Array], Array], most: int) -> Array:
+        """The data that, alone or with one other, rule out a region beside the posterior. No weight can reveal those."""
+        rng, theta = np.random.default_rng(0), self.run.theta
+        a, b = (theta[self.index[resample(self.weight, PROBES, rng)]] for _ in range(2))
+        # Whole multiples of a difference keep a discrete parameter on its lattice.
+        probes = a + rng.choice([1, 1, 2, 4], (PROBES, 1)) * (a - b)
+        zeros = rng.permutation(np.flatnonzero(self.run.log_l == -np.inf))[:PROBES]
+        with np.errstate(all="ignore"):
+            probes = np.r_[probes[self.terms.model.prior.log_density(probes) > -np.inf], theta[zeros]]
+            walls = np.zeros(self.terms.count, dtype=bool)
+            for rows in slices(len(probes), self.terms.count):
+                impossible = log_q(self.terms.evaluate(probes[rows])) == -np.inf
+                walls |= impossible[impossible.sum(1) <= most].any(0)
+        return walls
