@@ -1,5 +1,9 @@
-"""Ready-made likelihoods."""
+"""Ready-made likelihoods, and ways to add and load others."""
 
+from .base import Likelihood, bind, named
+from .candles import Supernovae
 from .gaussian import GaussianNoise
+from .rulers import BAO
+from .surveys import desi_dr2, union3, union21
 
-__all__ = ["GaussianNoise"]
+__all__ = ["BAO", "GaussianNoise", "Likelihood", "Supernovae", "bind", "desi_dr2", "named", "union3", "union21"]

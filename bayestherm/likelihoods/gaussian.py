@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import LOG_2PI, Array
+from ..arrays import Array
+from . import differences
+from .base import Function, Likelihood, in_blocks
+from .noise import Noise, require
 
 
-class GaussianNoise:
+class GaussianNoise(Likelihood):
     """data = predict(θ) + noise of known covariance. Supplies ln L, pointwise terms, the Fisher matrix and a simulator.
 
-    Every method takes θ of shape (d,) or (n, d).
+    Every method takes θ of shape (d,) or (n, d). An infinite prediction means L = 0.
 
     Parameters
     ----------
@@ -26,49 +30,116 @@ class GaussianNoise:
     normalised
         False gives ln L = −χ²/2.
     parameters
-        The names of θ, against which a model checks the order of its priors.
-    """
+        The names of θ, by which likelihoods add, and against which a model checks the order of its priors.
+    jacobian
+        ∂predict/∂θ, of shape (N, d), called as `predict` is. By default it comes from finite differences.
+    offset
+        True adds an unknown constant to the prediction, and templates of shape (k, N) add an unknown multiple of each.
+        These are integrated out under flat priors of unit density, and χ² is that of their best fit.
 
-    vectorized = True
+    Attributes
+    ----------
+    data, sigma
+        The data and their standard deviations.
+    """
 
     def __init__(
         self,
         data: ArrayLike,
         covariance: ArrayLike,
-        predict: Callable[[Array], Array],
+        predict: Function,
         *,
         vectorized: bool = False,
         normalised: bool = True,
         parameters: Sequence[str] | None = None,
+        jacobian: Function | None = None,
+        offset: bool | ArrayLike = False,
     ) -> None:
-        self.data, self._predict, self._batched = np.asarray(data, dtype=float), predict, vectorized
-        cov = np.asarray(covariance, dtype=float)
-        self.whitener = np.linalg.inv(np.linalg.cholesky(cov)) if cov.ndim == 2 else np.ones(len(self.data)) / cov**0.5
-        self.normalised = normalised
-        if parameters is not None:
-            self.parameters = tuple(parameters)
+        self.data = np.ma.filled(np.ma.array(data, dtype=float, copy=True), np.nan).view(np.ndarray)
+        if self.data.ndim != 1 or not self.data.size:
+            raise ValueError(f"The data must have shape (N,), not {self.data.shape}.")
+        require(np.isfinite(self.data), self.data, "The data", "finite")
+        if not callable(predict) or not (jacobian is None or callable(jacobian)):
+            raise TypeError("`predict` and `jacobian` must be functions of the parameters.")
+        self._noise = Noise(covariance, len(self.data), offset)
+        self.sigma, self.normalised = self._noise.sigma, normalised
+        self._constant = self._noise.log_norm if normalised else 0.0
+        self._prediction, self._derivative, self._batched = predict, jacobian, vectorized
+        self._name(parameters)
 
-    def predict(self, theta: Array) -> Array:
-        return self._predict(theta) if self._batched else np.array([self._predict(row) for row in theta])
+    def __call__(self, theta: ArrayLike) -> Any:
+        """ln L."""
+        return self._constant - self._apply(self._chi2, theta) / 2
 
-    def _whiten(self, x: Array) -> Array:
-        return x @ self.whitener.T if self.whitener.ndim == 2 else x * self.whitener
+    def predict(self, theta: ArrayLike) -> Array:
+        """The expected data, without any offset: shape (..., N)."""
+        return self._apply(self._predict, theta)
 
-    def __call__(self, theta: Array) -> Array:
-        r = self._whiten(self.data - self.predict(np.atleast_2d(theta)))
-        diagonal = np.diag(self.whitener) if self.whitener.ndim == 2 else self.whitener
-        constant = np.log(diagonal).sum() - len(self.data) * LOG_2PI / 2 if self.normalised else 0
-        return (constant - np.vecdot(r, r) / 2).reshape(np.shape(theta)[:-1])
-
-    def fisher(self, theta: Array) -> Array:
-        """DᵀΣ⁻¹D, where D is the Jacobian of the prediction: shape (..., d, d)."""
-        x = np.atleast_2d(theta)
-        steps = 1e-6 * np.eye(x.shape[1])
-        D = np.stack([self._whiten(self.predict(x + h) - self.predict(x - h)) / 2e-6 for h in steps], 1)
-        return (D @ D.transpose(0, 2, 1)).reshape(*np.shape(theta), -1)
-
-    def pointwise(self, theta: Array) -> Array:
+    def pointwise(self, theta: ArrayLike) -> Array:
         """ln p(y_i | the other data, θ), always normalised: shape (..., N)."""
-        r, W = self._whiten(self.data - self.predict(np.atleast_2d(theta))), self.whitener
-        g, precision = (r @ W, (W**2).sum(0)) if W.ndim == 2 else (r * W, W**2)
-        return ((np.log(precision) - LOG_2PI - g**2 / precision) / 2).reshape(*np.shape(theta)[:-1], -1)
+        return self._apply(lambda x: self._of_residual(self._noise.conditionals, x, -np.inf), theta)
+
+    def best_offset(self, theta: ArrayLike) -> Array:
+        """The amplitude of each offset that fits best: shape (..., k)."""
+        return self._apply(lambda x: self._of_residual(self._noise.amplitudes, x, np.nan), theta)
+
+    def jacobian(self, theta: ArrayLike) -> Array:
+        """Σ^(−1/2) D, where D = ∂predict/∂θ, with the offsets projected out: shape (..., N, d). It is 0 where L is."""
+        return self._apply(lambda x: in_blocks(self._slopes, x, x.shape[1] * len(self.data)).mT, theta)
+
+    def fisher(self, theta: ArrayLike) -> Array:
+        """DᵀΣ⁻¹D, the square of `jacobian`: shape (..., d, d)."""
+        return self._apply(self._fisher, theta)
+
+    def simulate(self, theta: ArrayLike, seed: int | np.random.Generator | None = None) -> Array:
+        """New data at each θ, with any offset at 0: shape (..., N)."""
+        return self._apply(lambda x: self._predict(x) + self._noise.draw(len(x), np.random.default_rng(seed)), theta)
+
+    def _call(self, function: Function, theta: Array, shape: tuple[int, ...], name: str) -> Array:
+        """One of the user's functions, on a copy that it is free to change."""
+        if not len(theta):
+            return np.empty((0, *shape))
+        x = theta.copy()
+        # Each row is copied as it comes, since a function may reuse its output array.
+        values = np.asarray(function(x) if self._batched else [np.array(function(row)) for row in x])
+        if values.shape != (len(x), *shape) or values.dtype.kind not in "fiub":
+            got, wanted = (values.shape, (len(x), *shape)) if self._batched else (values.shape[1:], shape)
+            raise ValueError(
+                f"`{name}` must return real numbers of shape {wanted}, not {values.dtype} of shape {got}. "
+                f"The likelihood has vectorized={self._batched}."
+            )
+        return values if values.dtype.kind == "f" else values.astype(float)
+
+    def _predict(self, theta: Array) -> Array:
+        return self._call(self._prediction, theta, self.data.shape, "predict")
+
+    def _of_residual(self, function: Callable[[Array], Array], theta: Array, if_infinite: float) -> Array:
+        def block(x: Array) -> Array:
+            residual = self.data - self._predict(x)
+            with np.errstate(invalid="ignore", over="ignore"):
+                values = function(residual)
+            if not np.isfinite(values).all():
+                values[np.isinf(residual).any(1) & ~np.isnan(residual).any(1)] = if_infinite
+            return values
+
+        return in_blocks(block, theta, len(self.data))
+
+    def _chi2(self, theta: Array) -> Array:
+        return self._of_residual(self._noise.chi2, theta, np.inf)
+
+    def _slopes(self, theta: Array) -> Array:
+        """The whitened derivatives, of shape (n, d, N)."""
+        centre = self._predict(theta).copy()
+        slopes, live = np.zeros((*theta.shape, len(self.data))), np.isfinite(centre).all(1)
+        if self._derivative is None:
+            slopes[live] = differences.jacobian(self._predict, theta[live], centre[live], self.sigma)
+        else:
+            slopes[live] = self._call(self._derivative, theta[live], (len(self.data), theta.shape[1]), "jacobian").mT
+        return self._noise.whiten(slopes)
+
+    def _fisher(self, theta: Array) -> Array:
+        def block(x: Array) -> Array:
+            slopes = self._slopes(x)
+            return slopes @ slopes.mT
+
+        return in_blocks(block, theta, theta.shape[1] * len(self.data))

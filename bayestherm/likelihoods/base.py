@@ -1,0 +1,167 @@
+"""Likelihoods that add, matching their parameters by name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Array
+from ..errors import unknown
+
+Function = Callable[[Array], Any]
+BLOCK = 2**17  # numbers in a working array
+
+
+def in_blocks(function: Callable[[Array], Array], theta: Array, width: int) -> Array:
+    """Apply a function that needs `width` numbers a row to a few rows at a time, which bounds its memory."""
+    rows = max(1, BLOCK // width)
+    first = function(theta[:rows])
+    if len(theta) <= rows:
+        return first
+    result = np.empty((len(theta), *first.shape[1:]))
+    result[:rows] = first
+    for start in range(rows, len(theta), rows):
+        result[start : start + rows] = function(theta[start : start + rows])
+    return result
+
+
+class Likelihood:
+    """ln L of one point, shape (d,), or of many, shape (n, d). `a + b` is the likelihood of both data sets."""
+
+    vectorized = True
+    parameters: tuple[str, ...]  # absent if they have no names
+
+    def __call__(self, theta: ArrayLike) -> Any:
+        raise NotImplementedError
+
+    def __add__(self, other: Function) -> Sum:
+        return Sum([self, other]) if callable(other) else NotImplemented
+
+    def __radd__(self, other: Any) -> Likelihood:
+        if callable(other):
+            return Sum([other, self])
+        return self if other == 0 else NotImplemented  # where `sum` starts
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(getattr(self, 'parameters', ()))})"
+
+    def _name(self, parameters: Iterable[str] | None) -> None:
+        if parameters is not None:
+            self.parameters = (parameters,) if isinstance(parameters, str) else tuple(parameters)
+            if len(set(self.parameters)) < len(self.parameters):
+                raise ValueError(f"Parameter names must be distinct, which {self.parameters} are not.")
+
+    def _apply(self, function: Callable[[Array], Array], theta: ArrayLike) -> Any:
+        """A function of many points, at one or many."""
+        x = np.asarray(theta, dtype=float)
+        names = getattr(self, "parameters", None)
+        if x.ndim not in (1, 2) or (names is not None and x.shape[-1] != len(names)):
+            d, listed = ("d", "") if names is None else (len(names), f" for {', '.join(names)}")
+            raise ValueError(f"θ must have shape ({d},) or (n, {d}){listed}, not {x.shape}.")
+        return function(x) if x.ndim == 2 else function(x[None])[0]
+
+
+class Sum(Likelihood):
+    """The likelihood of independent data sets. It has `fisher`, `pointwise` and `jacobian` if all its parts do.
+
+    Made by `+`, `bind` and `named`. A part whose parameters have no names takes all of θ.
+    """
+
+    def __init__(self, parts: Sequence[Function], parameters: Iterable[str] | None = None) -> None:
+        self.parts = tuple(parts)
+        names = [getattr(part, "parameters", None) for part in parts]
+        if parameters is None and any(own is not None for own in names):
+            if any(own is None for own in names):
+                raise ValueError(
+                    "Likelihoods add by the names of their parameters, and one of these has none. "
+                    "Name them with bt.likelihoods.named(function, ['a', 'b'])."
+                )
+            parameters = dict.fromkeys(name for own in names for name in own or ())
+        self._name(parameters)
+        self._columns: list[Any] = [
+            slice(None) if own is None else np.array([self.parameters.index(name) for name in own], dtype=int)
+            for own in names
+        ]
+        for name in ("fisher", "pointwise", "jacobian"):
+            if any(getattr(part, name, None) is None for part in parts):
+                setattr(self, name, None)
+
+    def _each(self, theta: Array, method: str | None = None) -> Iterator[tuple[Any, Array]]:
+        """The columns of θ that each part takes, and its values there."""
+        for part, columns in zip(self.parts, self._columns, strict=True):
+            function, own = getattr(part, method) if method else part, np.array(theta[:, columns])
+            values = function(own) if getattr(part, "vectorized", False) else [function(row) for row in own]
+            yield columns, np.asarray(values)
+
+    def __call__(self, theta: ArrayLike) -> Any:
+        return self._apply(self._log_l, theta)
+
+    def _log_l(self, theta: Array) -> Array:
+        total = np.zeros(len(theta))
+        for _, values in self._each(theta):
+            if values.shape != total.shape or values.dtype.kind not in "fiub":
+                raise ValueError(f"A likelihood must return one real number for each point, not {values!r:.80}.")
+            total += values
+        return total
+
+    def fisher(self, theta: ArrayLike) -> Array:
+        """The sum of the parts' Fisher matrices: shape (..., d, d)."""
+
+        def total(x: Array) -> Array:
+            index, matrix = np.arange(x.shape[1]), np.zeros((*x.shape, x.shape[1]))
+            for columns, values in self._each(x, "fisher"):
+                matrix[:, index[columns, None], index[columns]] += values
+            return matrix
+
+        return self._apply(total, theta)
+
+    def pointwise(self, theta: ArrayLike) -> Array:
+        """The parts' pointwise terms, end to end: shape (..., N)."""
+        return self._apply(lambda x: np.hstack([values for _, values in self._each(x, "pointwise")]), theta)
+
+    def jacobian(self, theta: ArrayLike) -> Array:
+        """The parts' whitened Jacobians, one above the other: shape (..., N, d)."""
+
+        def stacked(x: Array) -> Array:
+            place = np.eye(x.shape[1])
+            return np.concatenate([values @ place[columns] for columns, values in self._each(x, "jacobian")], 1)
+
+        return self._apply(stacked, theta)
+
+
+def named(function: Function, parameters: Iterable[str]) -> Sum:
+    """A log-likelihood with names for its parameters, in the order that it takes them, so that it can be added.
+
+    The function's attributes `vectorized`, `fisher` and `pointwise` are used, as `Model` uses them.
+    """
+    if hasattr(function, "parameters"):
+        raise ValueError(f"This likelihood's parameters already have names: {function.parameters}.")
+    return Sum([function], parameters)
+
+
+def bind(likelihoods: Function | Sequence[Function], priors: Iterable[str | tuple[str, ...]]) -> Function:
+    """One log-likelihood that takes its parameters in the order of a model's priors.
+
+    Parameters
+    ----------
+    likelihoods
+        One, or several to add. Each takes the parameters that it names, or all of them if it names none.
+    priors
+        The dict that the `Model` gets, in any order, with a number for each parameter to fix. Only its keys are read.
+    """
+    parts, keys = [likelihoods] if callable(likelihoods) else list(likelihoods), list(priors)
+    if not parts or not all(map(callable, parts)):
+        raise TypeError("bind takes a likelihood, or a list of them, and then the priors.")
+    names = tuple(name for key in keys for name in (key if isinstance(key, tuple) else (key,)))
+    needed = dict.fromkeys(name for part in parts for name in getattr(part, "parameters", names))
+    # An unused prior is likely a misspelling or the wrong model. In a joint prior it may be a hyperparameter.
+    if unused := [key for key in keys if isinstance(key, str) and key not in needed]:
+        raise ValueError(f"No likelihood takes {unused[0]!r}. {unknown('parameter', unused[0], needed)}")
+    if missing := [name for name in needed if name not in names]:
+        raise ValueError(f"The likelihood needs a prior, or a fixed value, for {', '.join(missing)}.")
+    if len(parts) == 1 and tuple(getattr(parts[0], "parameters", names)) == names:
+        return parts[0]
+    return Sum(parts, names)
