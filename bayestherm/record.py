@@ -52,6 +52,7 @@ class Record:
     engine: str
     calls: int = 0
     normalised: bool = True  # False where w is known only up to a factor, as for an MCMC chain
+    separate: bool = True  # False where a sampler kept only ln(Lπ): `log_l` holds that, and `log_prior` is 0
     proper: bool = True
     rim: Array | None = None  # points at the limit of what was explored: a state with weight on them is cut off
     fault: str | None = None  # why nothing in this run can be trusted

@@ -17,7 +17,8 @@ from .replicates import Parts, Resamples
 from .state import Sources, State
 from .tables import Printable, Table
 
-_PLAIN = ("engine", "calls", "normalised", "proper", "fault", "fixed", "seed", "settings", "diagnostics", "versions")
+_FLAGS = ("normalised", "separate", "proper")
+_PLAIN = ("engine", "calls", *_FLAGS, "fault", "fixed", "seed", "settings", "diagnostics", "versions")
 _ARRAYS = ("theta", "log_l", "log_prior", "log_weight", "rim")
 
 

@@ -53,6 +53,8 @@ class State(Printable):
             self._good &= (self._all.lam > 0) | (self._exact_log_z0 != np.inf)
         if run.log_prior is None:
             self._good &= self._all.T == 1
+        if not run.separate:
+            self._good &= self._all.lam == 1
         if not self._good.all():
             self._warn_unsupported()
 
@@ -183,7 +185,8 @@ class State(Printable):
     @cached_property
     def mean_log_l(self) -> Estimate:
         """⟨ln L⟩ = −∂G/∂λ."""
-        return self._estimate(np.where(self._holds_zeros, -np.inf, self._moments.log_l + self._all.log_l_offset))
+        mean = np.where(self._holds_zeros, -np.inf, self._moments.log_l + self._all.log_l_offset)
+        return self._estimate(mean, self.run.separate)
 
     @cached_property
     def _covariances(self) -> tuple[Array, Array]:
@@ -196,7 +199,7 @@ class State(Printable):
             yield gap * (block.exponent - mean[block.rows, :1])
 
         square, product = self._all.averages(terms).transpose(1, 0, 2)
-        shift = log_l - log_l[:, :1]
+        shift = log_l - log_l[:, :1] if self.run.separate else np.nan
         return square - shift**2, product - shift * (mean - mean[:, :1])
 
     @cached_property
