@@ -1,0 +1,136 @@
+"""One ensemble of a run, for other tools."""
+
+from __future__ import annotations
+
+import csv
+import io
+import os
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from .. import storage
+from ..arrays import Array, effective_size, resample
+from ..run import Run
+from ..state import State
+
+
+def to_getdist(source: Run | State) -> Any:
+    """`getdist.MCSamples` of a run's posterior, or of one state such as `run.at(T=2)`.
+
+    GetDist forbids spaces, stars and question marks in names. They become underscores.
+    """
+    run, weight, keep = _ensemble(source)
+    columns = _parameters(run, keep)
+    names = _distinct(["".join("_" if c in "*?" or c.isspace() else c for c in name) for name in columns])
+    free = dict(zip(names, run.parameters, strict=False))
+    return _extra("getdist", "chains").MCSamples(
+        samples=np.column_stack(list(columns.values())),
+        weights=weight,
+        loglikes=-(run.log_l + (0 if run.log_prior is None else run.log_prior))[keep],
+        names=[name if name in free else f"{name}*" for name in names],
+        labels=[_latex(label) for label in [*(p.label for p in run.parameters), *run.derived]],
+        ranges={
+            name: [x if np.isfinite(x) else None for x in p.bounds] + [True] * (p.kind == "periodic")
+            for name, p in free.items()
+        },
+        sampler="nested" if run.normalised else "mcmc",
+        label=run.engine,
+        settings={"ignore_rows": 0},
+    )
+
+
+def to_anesthetic(source: Run | State) -> Any:
+    """Weighted `anesthetic.Samples` of a run's posterior, or of one state."""
+    run, weight, keep = _ensemble(source)
+    columns = _parameters(run, keep)
+    names = _distinct(["logL", *columns])[1:]
+    labels = [*(p.label for p in run.parameters), *run.derived]
+    return _extra("anesthetic", "chains").Samples(
+        np.column_stack(list(columns.values())),
+        columns=names,
+        weights=weight,
+        logL=run.log_l[keep] if run.separate else None,
+        labels={name: f"${_latex(label)}$" for name, label in zip(names, labels, strict=True)},
+        label=run.engine,
+    )
+
+
+def to_arviz(source: Run | State, draws: int | None = None, seed: int | None = 0) -> Any:
+    """Equally weighted draws as one chain: `InferenceData` in ArviZ 0.23, and a `DataTree` from 1.0.
+
+    By default there are as many draws as effective points. They are in random order, so R̂ and ESS say nothing.
+    """
+    run, weight, keep = _ensemble(source)
+    size = int(np.ceil(effective_size(weight))) if draws is None else draws
+    rows = keep[resample(weight, size, np.random.default_rng(seed))]
+    columns = _parameters(run, rows)
+    names = _distinct(["chain", "draw", *(name.replace("/", "_") for name in columns)])[2:]
+    groups = {"posterior": {name: x[None] for name, x in zip(names, columns.values(), strict=True)}}
+    if run.log_prior is not None:
+        groups["sample_stats"] = {"lp": (run.log_l + run.log_prior)[None, rows]}
+    arviz = _extra("arviz", "arviz")
+    return arviz.from_dict(**groups) if arviz.__version__.startswith("0.") else arviz.from_dict(groups)
+
+
+def to_csv(source: Run | State, path: str | os.PathLike[str]) -> None:
+    """Write each point's weight, ln L, ln π and parameters. Names that a spreadsheet would compute get a leading '."""
+    run, weight, keep = _ensemble(source)
+    own = {"weight": weight, "log_likelihood" if run.separate else "log_posterior": run.log_l[keep]}
+    if run.log_prior is not None and run.separate:
+        own["log_prior"] = run.log_prior[keep]
+    columns = _parameters(run, keep)
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(_distinct([*own, *map(_as_text, columns)]))
+    table = np.column_stack([*own.values(), *columns.values()])
+    for chunk in np.array_split(table, 1 + table.size // 2**16):
+        writer.writerows(chunk.tolist())
+    content = text.getvalue()
+    # Without a byte-order mark, Excel reads Greek names as Latin-1.
+    storage.write_whole(path, content.encode("ascii" if content.isascii() else "utf-8-sig"))
+
+
+def _ensemble(source: Run | State) -> tuple[Any, Array, Array]:
+    """The run, the weights that are not 0, and their rows."""
+    state = source.at(quiet=True) if isinstance(source, Run) else source
+    if state.shape:
+        raise ValueError(f"Export a single state, not an array of shape {state.shape}.")
+    if not state.supported:
+        raise ValueError(f"There is nothing to export: {state.run.fault or f'the run supports {state.run.support}.'}")
+    keep = np.flatnonzero(state.weights)
+    return state.run, state.weights[keep], keep
+
+
+def _parameters(run: Run, rows: Array) -> dict[str, Array]:
+    return {name: x[rows] for name, x in (dict(zip(run.names, run.theta.T, strict=True)) | run.derived).items()}
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Later names give way to earlier ones, by a trailing underscore."""
+    taken: list[str] = []
+    for name in names:
+        while name in taken:
+            name += "_"
+        taken.append(name)
+    return taken
+
+
+def _as_text(name: str) -> str:
+    return name if name[:1].isalpha() or name[:1] == "_" else f"'{name}"
+
+
+def _latex(label: str) -> str:
+    """A label as LaTeX without the dollars. One that was not LaTeX stays upright text."""
+    if len(label) > 2 and label[0] == label[-1] == "$" and label.count("$") == 2:
+        return label[1:-1]
+    special = {c: "\\" + c for c in "_$%#{} "} | {"\\": r"\backslash ", "^": r"\wedge ", "~": r"\sim "}
+    return r"\mathrm{" + label.translate(str.maketrans(special)) + "}"
+
+
+def _extra(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(f"This export needs {module}. Install it: pip install 'bayestherm[{extra}]'") from error
