@@ -1,0 +1,137 @@
+"""The dynesty engine: nested sampling, deep enough for the coldest state asked for."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+from dynesty import NestedSampler
+from scipy import special
+
+from ...arrays import Array, log_sum_exp, normalise
+from ...evaluation import Evaluator, OutOfCalls, Points
+from ...nesting import weigh
+from ...record import Support
+from ...replicates import Resamples
+from ..common import first_points, no_result, no_start, vouch, warn_imprecise
+from ..request import Draws, Request
+from .cube import EDGE, Cube
+from .supply import Supply
+
+PRECISION = 0.1
+MAX_CALLS = 50_000_000
+INFORMATION = 8.0  # the first run is sized for this KL, in nats. More runs follow if there turns out to be more.
+MOST_LIVE, MOST_POINTS = 5000, 200_000  # in one run of dynesty, and in all once the first is done
+# A run stops when the best live point could add no more than these shares to Z: at λ = 1, and at the coldest state.
+LEFT = np.array([0.005, 0.1])
+FLOOR = -1e300
+
+
+@dataclass(frozen=True, eq=False)
+class Descent:
+    """One run of dynesty: its dead and final live points."""
+
+    points: Points
+    birth: Array
+    unfinished: Array  # the live points, if the run was cut short
+    live: int
+
+
+def draw(evaluator: Evaluator, request: Request, rng: np.random.Generator, live_points: int | None = None) -> Draws:
+    """`live_points` fixes the size of the run, in place of `precision`."""
+    cube, dim = Cube(evaluator), evaluator.model.prior.dim
+    least = 50 + 10 * dim
+    if live_points is not None and not live_points >= least:
+        raise ValueError(f"{dim} parameters need at least {least} live points, not {live_points}.")
+    coldest = max(1, *(lam[1] / T[0] for T, lam in request.support.rectangles))
+    affordable = evaluator.calls_left / (50 + 25 * dim**2)
+    live = round(live_points or max(least, min(INFORMATION / request.precision**2, MOST_LIVE, affordable)))
+    runs: list[Descent] = []
+    while live >= least:
+        first = first_points(evaluator, lambda size: cube.z(rng.normal(size=(size, dim))), live)
+        if np.isfinite(first.log_l).sum() < least:
+            if not runs:
+                return no_start(first)
+            break
+        runs.append(_descend(cube, first, coldest, rng))
+        points, birth = Points.join([run.points for run in runs]), np.concatenate([run.birth for run in runs])
+        nesting = weigh(height := np.maximum(cube.height(points), FLOOR), rng, birth=birth)
+        error, total = _error(height, nesting.log_weight), sum(run.live for run in runs)
+        needed = 0 if live_points or error < 1.05 * request.precision else (error / request.precision) ** 2 - 1
+        room = min(MOST_POINTS / len(points) - 1, 0.8 * evaluator.calls_left / evaluator.calls)
+        live = int(min(max(needed * total, least if needed else 0), room * total, MOST_LIVE))
+    beyond = (np.abs(cube.y(points.z)) > EDGE).any(1)
+    if normalise(height + nesting.log_weight) @ beyond > 1e-3:
+        return no_result(points, "the posterior lies too far in the prior's tail for dynesty. Try another engine.")
+    unfinished = np.concatenate([run.unfinished for run in runs])
+    rim = nesting.rim | beyond | runs[0].unfinished.any() & unfinished
+    draws = Draws(points, nesting.log_weight - cube.log_density(points.z), nesting.replicates, request.support, rim)
+    if cube.open.any():
+        draws = _with_scouts(draws, *cube.scouts(points, nesting.log_weight, rng))
+    draws = replace(draws, diagnostics={"live_points": total, "runs": len(runs)})
+    if runs[0].unfinished.any():
+        if not draws.as_run(evaluator.model).at(quiet=True).supported:
+            return replace(draws, fault="max_calls ran out before the live points reached the posterior. Raise it.")
+    elif not live_points and error > 1.2 * request.precision:
+        full = len(points) * (1 + least / total) > MOST_POINTS
+        warn_imprecise(error, request.precision, f"its limit of {MOST_POINTS:,} points" if full else "max_calls")
+    return vouch(draws, evaluator.model, _sure(cube, request.support))
+
+
+def _descend(cube: Cube, first: Points, coldest: float, rng: np.random.Generator) -> Descent:
+    """Run dynesty from the first points with L > 0. The others die before it starts."""
+    supply, finite = Supply(cube, first, rng), first[np.isfinite(first.log_l)]
+    u, live, finished = special.ndtr(cube.y(finite.z)), len(finite), True
+    betas, log_z, dead, start = np.array([[1.0], [coldest]]), np.full(2, -np.inf), [], supply.log_x
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="dynesty")  # of plateaus and loose bounds, which are dealt with here
+        given = [u, u.copy(), cube.height(finite).copy()]
+        sampler = NestedSampler(float, float, u.shape[1], live, "none", supply, rstate=rng, live_points=given)
+        sampler.update_bound_if_needed(-np.inf, force=True)  # hands over from dynesty's own first draws at once
+        try:
+            for step in sampler.sample(dlogz=None, save_bounds=False):
+                dead.append((step.loglstar, step.logvol))
+                supply.log_x = start + step.logvol
+                if len(dead) < live // 4:
+                    continue
+                height, log_x = np.array(dead).T
+                log_z, dead = np.logaddexp(log_z, log_sum_exp(betas * height + log_x) - np.log(live)), []
+                best = sampler.live_logl.argmax()
+                cube.evaluator.report("nested sampling", float(start + log_z[0]))
+                left = betas[:, 0] * sampler.live_logl[best] + step.logvol - log_z
+                if (left < np.log(LEFT)).all() or np.abs(special.ndtri(sampler.live_u[best])).max() > EDGE + 0.5:
+                    break
+        except OutOfCalls:
+            finished = False
+    points = supply.points()
+    unfinished = (cube.height(points) >= sampler.live_logl.min()) & (not finished)
+    return Descent(points, np.array(supply.births), unfinished, live)
+
+
+def _error(height: Array, log_mass: Array) -> float:
+    """The error of ln Z without the noise of replicates: each shrinkage 1/n scales the evidence that lies inside it."""
+    order = np.argsort(height, kind="stable")
+    weight, log_mass = normalise(height + log_mass)[order[::-1]], log_mass[order[::-1]]
+    shrinkage = np.exp(log_mass - np.logaddexp.accumulate(log_mass))
+    return float(np.linalg.norm(shrinkage * np.cumsum(weight) - weight))
+
+
+def _with_scouts(draws: Draws, scouts: Points, log_volume: Array) -> Draws:
+    """Scouts are on the rim, so a state in which they have any weight to speak of is refused."""
+    assert isinstance(draws.replicates, Resamples) and draws.rim is not None
+    added = (0, len(scouts))
+    return replace(
+        draws,
+        points=Points.join([draws.points, scouts]),
+        log_weight=np.append(draws.log_weight, log_volume),
+        replicates=Resamples(np.pad(draws.replicates.changes, (added, (0, 0)))),
+        rim=np.pad(draws.rim, added, constant_values=True),
+    )
+
+
+def _sure(cube: Cube, support: Support) -> Support:
+    """The states whose density is constant on every contour."""
+    if not cube.open.any():
+        return support
+    return Support((((1.0, 1.0), (0.0, np.inf) if cube.prior.proper else (1.0, 1.0)),))

@@ -1,0 +1,117 @@
+"""The emcee engine: tempered ensembles that exchange walkers, combined by MBAR and anchored at the prior."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...arrays import Array
+from ...estimate import REPLICATES
+from ...evaluation import POSTERIOR, Evaluator
+from ...record import Support
+from ..common import first_points, no_result, no_start, vouch, warn_imprecise
+from ..request import Draws, Request
+from .ladder import MOST_RUNGS, RIM_SHARE, Ladder, TooManyRungs
+from .pooling import Pool, integrate
+from .walkers import JACOBIAN, Mover, Z, as_walkers, energy
+
+PRECISION = 0.03
+MAX_CALLS = 50_000_000
+SAMPLES = 32  # per walker: in a round of burn-in, and the fewest in a result
+SETTLED = 4  # the last round of burn-in lasts this many autocorrelation times
+LEAST_SWAPS = 0.1
+USUAL_POINTS, MOST_ENTRIES = 200_000, 40_000_000  # the second bounds MBAR's table of rungs × points
+
+
+def draw(evaluator: Evaluator, request: Request, rng: np.random.Generator, walkers: int | None = None) -> Draws:
+    """`walkers` is the size of each rung's ensemble, which is rounded up to a multiple of 32."""
+    dim = evaluator.model.prior.dim
+    if walkers is None:
+        walkers = max(4 * dim, 128 if request.precision < 0.05 and evaluator.calls_left > 10**6 else 64)
+    elif not walkers >= 2 * dim + 2:
+        raise ValueError(f"{dim} parameters need at least {2 * dim + 2} walkers, not {walkers}.")
+    count = REPLICATES * int(np.ceil(walkers / REPLICATES))
+    first = first_points(evaluator, lambda size: rng.normal(size=(size, dim)), 4 * count)
+    if np.isfinite(first.log_l).sum() < 2 * dim + 2:
+        return no_start(first)
+    ladder = Ladder(Mover(evaluator, rng), as_walkers(first), count)
+    try:
+        ladder.cover(request.support)
+        tau = _burn_in(ladder, evaluator)
+    except TooManyRungs:
+        return no_result(first, f"the ladder needs more than {MOST_RUNGS} rungs. Ask for a narrower range of T and λ.")
+    if not (ladder.powers == POSTERIOR).all(1).any():
+        return no_result(first, "the walkers ran off to infinity, so the posterior cannot be normalised.")
+    if tau is None:
+        return no_result(first, "the chains had not settled within max_calls. Raise it, or try another engine.")
+    return _produce(ladder, evaluator, request, tau)
+
+
+def _burn_in(ladder: Ladder, evaluator: Evaluator) -> float | None:
+    """Run in ever longer rounds, mending the ladder, until one is long enough. Returns the autocorrelation time."""
+    thin = 1
+    while 2 * SAMPLES * thin * ladder.walkers[..., 0].size <= evaluator.calls_left:
+        evaluator.report("burn-in")
+        chain, _, swapped = ladder.advance(SAMPLES, thin)
+        tau = thin * _autocorrelation_time(chain, ladder.powers)
+        if (lost := ladder.on_rim(ladder.walkers) > RIM_SHARE).any():
+            ladder.drop(lost)
+        elif (gaps := np.flatnonzero((swapped < LEAST_SWAPS) & (ladder.parents > 0))).size:
+            ladder.split(gaps)
+        elif SAMPLES * thin >= SETTLED * tau:
+            return tau
+        else:
+            thin *= 2
+    return None
+
+
+def _autocorrelation_time(chain: Array, powers: Array) -> float:
+    """The longest among the coordinates, the energy and its squared deviation, in samples.
+
+    Each is summed over the rungs, since a swap changes a rung's chain without bringing anything new. The time comes
+    from the spread of the walkers' own averages, so stuck walkers and drifts make it as long as the chain.
+    """
+    if len(powers) == 1:
+        return 1.0
+    z, log_density = chain[:, 1:, :, Z], energy(chain[:, 1:], powers[1:]) + chain[:, 1:, :, JACOBIAN]
+    gap = log_density - log_density.mean((0, 2), keepdims=True)
+    series = np.concatenate([z, gap[..., None], gap[..., None] ** 2], -1)
+    series -= series.mean((0, 2), keepdims=True)
+    total = (series / (series.std((0, 2), keepdims=True) + 1e-300)).sum(1)
+    drift = total[len(chain) // 2 :].mean((0, 1)) ** 2
+    return float(np.max(len(chain) * (total.mean(0).var(0) + 4 * drift) / (total.var((0, 1)) + 1e-300)))
+
+
+def _produce(ladder: Ladder, evaluator: Evaluator, request: Request, tau: float) -> Draws:
+    """Lengthen the chains until the errors are as asked, or a limit is reached."""
+    width, posterior = ladder.walkers[..., 0].size, ladder.spine[-1]
+    allowed = np.where(np.arange(len(ladder)) == posterior, 1, 3) * request.precision
+    thin = int(np.clip(tau / 2, 1, evaluator.calls_left // (SAMPLES * width)))
+    most = max(SAMPLES, min(5 * USUAL_POINTS, MOST_ENTRIES // len(ladder)) // width)
+    chain, more, guess = np.empty((0, *ladder.walkers.shape)), SAMPLES, None
+    while more > 0:
+        added, moved, swapped = ladder.advance(more, thin)
+        chain = np.concatenate([chain, added])
+        pool = Pool(chain, ladder.powers, guess)
+        guess = pool.fit.log_z if pool.fit.connected else None
+        shortfall = np.max(pool.log_z.error / allowed) if pool.fit.connected else 2.0
+        wanted = int(len(chain) * min(1.15 * shortfall**2, 8)) + 1 if shortfall > 1 else len(chain)
+        if wanted * width > USUAL_POINTS and thin < tau and len(chain) >= SAMPLES // 2 and wanted >= 2 * SAMPLES:
+            chain, thin, wanted = chain[::-2][::-1], 2 * thin, (wanted + 1) // 2
+        more = int(min(wanted - len(chain), most - len(chain), evaluator.calls_left // (thin * width)))
+        evaluator.report("sampling", pool.log_z[posterior], evaluator.calls + more * thin * width)
+    draws = pool.draws(ladder.prior, request.support)
+    if not pool.fit.connected:
+        return replace(draws, fault="the rungs share too few points to be compared. Raise max_calls or walkers.")
+    if shortfall > 1.2:
+        warn_imprecise(shortfall, 1, "max_calls" if len(chain) < most else "its limit of memory")
+    diagnostics = {
+        "thermodynamic_integration": integrate(chain[:, ladder.spine], ladder.powers[ladder.spine, 2]).as_dict(),
+        "walkers": ladder.walkers.shape[1],
+        "autocorrelation_time": tau,
+        "steps": len(chain) * thin,
+        "rungs": {"powers": ladder.powers.tolist(), "acceptance": moved.tolist(), "exchange": swapped.tolist()},
+    }
+    draws = replace(draws, diagnostics=diagnostics)
+    return draws if ladder.complete else vouch(draws, evaluator.model, Support((((1.0, 1.0), (1.0, 1.0)),)))

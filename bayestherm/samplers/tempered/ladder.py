@@ -1,0 +1,160 @@
+"""A ladder that places its own rungs: a tree of ensembles, rooted at exact draws from the prior."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...arrays import Array, effective_size, normalise, resample
+from ...evaluation import POSTERIOR, REFERENCE, powers
+from ...record import Support
+from .walkers import ZERO, Mover, Z, energy
+
+OVERLAP = 0.5  # the effective share of a rung's points that the next rung keeps
+# Weights cannot show what a wider ensemble holds, nor can a quadrature follow a long step. So no power changes more.
+HEATING, COOLING = 2.0, 4.0
+MOST_RUNGS = 400
+RIM_SHARE = 0.02
+
+
+class TooManyRungs(Exception):
+    """The range asked for needs more than MOST_RUNGS."""
+
+
+class Ladder:
+    """Rung k has the ensemble `powers[k]` and the walkers `walkers[k]`, and exchanges with `parents[k]`."""
+
+    def __init__(self, mover: Mover, first: Array, count: int) -> None:
+        self.mover, self.prior = mover, mover.evaluator.model.prior
+        self.powers, self.parents, self.walkers = REFERENCE[None], np.array([0]), first[None, :count].copy()
+        self.complete = True  # False once a rung is given up because its Z is infinite
+        self._recent = [first]  # a sample of each rung, from which the next one is placed and started
+
+    def __len__(self) -> int:
+        return len(self.powers)
+
+    @property
+    def spine(self) -> Array:
+        """The rungs from the prior to the posterior, in order."""
+        on = np.flatnonzero(np.isclose(self.powers[:, 0] + self.powers[:, 1], 1, 0, 1e-12))
+        on = on[self.powers[on, 1] == self.powers[on, 2]]
+        return on[np.argsort(self.powers[on, 2])]
+
+    def cover(self, support: Support) -> None:
+        """Place rungs from the prior to the posterior, and on to every state of the support."""
+        posterior = self._walk(0, POSTERIOR)[-1]
+        if not self.complete:
+            return
+        if self.prior.flat:  # only λ/T matters, and the way from a proper prior has passed all that is hotter
+            ratios = [lam / T for Ts, lams in support.rectangles for T in Ts for lam in lams]
+            if max(ratios) > 1:
+                self._walk(posterior, powers(1, max(ratios)))
+            if min(ratios) < 1 and not self.prior.proper:
+                self._walk(posterior, powers(1, min(ratios)))
+            return
+        for temperatures, (low, high) in support.rectangles:
+            self._cover_rectangle(posterior, temperatures, low, high)
+
+    def _cover_rectangle(self, posterior: int, temperatures: tuple[float, float], low: float, high: float) -> None:
+        """Rungs along T at the lowest λ, where ensembles are widest, and from each of those along λ."""
+        cold, hot = temperatures
+        if cold / HEATING < 1 < hot * HEATING and high > max(low, 1):
+            self._walk(posterior, powers(1, high))
+        if cold == hot == 1 and self.prior.proper and (low < high or high <= 1):
+            return
+        base = 0 if low < 1 and self.prior.proper else posterior
+        start = self._walk(base, powers(1, low))[-1] if low else 0
+        for T in (min(cold, 1), max(hot, 1)):
+            for rung in self._walk(start, powers(T, low), powers(1, low))[1:]:
+                here = 1 / self.powers[rung, 1]
+                if cold / HEATING < here < hot * HEATING and low < high:
+                    self._walk(rung, self.powers[rung, 1] * np.array([0, 1, high]))
+            if not self.complete and low < high and T > 1:  # the data may keep Z finite where the hot prior's is not
+                self._walk(posterior, powers(T, high))
+
+    def _walk(self, rung: int, end: Array, start: Array | None = None) -> list[int]:
+        """Add rungs on the straight line to the powers `end`, from the rung's own or their equal, `start`."""
+        path, here = [rung], self.powers[rung] if start is None else start
+        while not np.array_equal(here, end):
+            sample = self._recent[path[-1]]
+            here = _next_powers(sample, here, end)
+            log_weight = energy(sample, here - self.powers[path[-1]])
+            chosen = resample(normalise(log_weight), self.walkers.shape[1], self.mover.rng)
+            walkers, recent = self._settle(sample[chosen], here)
+            if self.on_rim(walkers[None])[0] > RIM_SHARE:
+                self.complete = False
+                break
+            self._add(here, path[-1], walkers)
+            self._recent.append(recent)
+            path.append(len(self) - 1)
+            self.mover.evaluator.report("placing rungs")
+        return path
+
+    def _settle(self, walkers: Array, power: Array) -> tuple[Array, Array]:
+        """Let resampled walkers move apart. Returns them, and a larger sample from their last steps."""
+        recent = []
+        for _ in range(8):
+            for _ in range(2 + self.mover.dim // 2):
+                self.mover.step(walkers[None], power[None])
+            recent.append(walkers.copy())
+        return walkers, np.concatenate(recent[3:])
+
+    def _add(self, power: Array, parent: int, walkers: Array) -> None:
+        if len(self) == MOST_RUNGS:
+            raise TooManyRungs
+        self.powers, self.parents = np.vstack([self.powers, power]), np.append(self.parents, parent)
+        self.walkers = np.concatenate([self.walkers, walkers[None]])
+
+    def on_rim(self, walkers: Array) -> Array:
+        """The share of each rung's walkers that have run off towards infinity."""
+        return self.prior.on_rim(walkers[..., Z].reshape(-1, self.mover.dim)).reshape(len(walkers), -1).mean(1)
+
+    def split(self, rungs: Array) -> None:
+        """Put a new rung halfway between each of these and its parent."""
+        for rung in rungs:
+            parent = self.parents[rung]
+            self._add((self.powers[rung] + self.powers[parent]) / 2, parent, self.walkers[rung])
+            self.parents[rung] = len(self) - 1
+
+    def drop(self, lost: Array) -> None:
+        """Give up the rungs of a mask, and all that hang on them."""
+        while (lost[self.parents] > lost).any():
+            lost = lost | lost[self.parents]
+        self.parents = (np.cumsum(~lost) - 1)[self.parents[~lost]]
+        self.powers, self.walkers, self.complete = self.powers[~lost], self.walkers[~lost], False
+
+    def advance(self, samples: int, thin: int) -> tuple[Array, Array, Array]:
+        """Every `thin`-th state of the walkers, and each rung's rates of accepted moves and of swaps with its parent."""
+        chain, moved, swapped = np.empty((samples, *self.walkers.shape)), np.zeros(len(self)), np.zeros(len(self))
+        rounds = _disjoint_pairs(self.parents)
+        for state in chain:
+            for _ in range(thin):
+                moved += self.mover.step(self.walkers, self.powers)
+                for rungs in rounds:
+                    swapped[rungs] += self.mover.exchange(self.walkers, self.powers, rungs, self.parents[rungs])
+            state[:] = self.walkers
+        return chain, moved / (samples * thin), swapped / (samples * thin)
+
+
+def _next_powers(sample: Array, here: Array, end: Array) -> Array:
+    """The furthest powers towards `end` that a sample of the ensemble `here` still describes."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        room = np.where(end > here, COOLING - 1, 1 / HEATING - 1) * here / (end - here)
+    share = room[1:][(here[1:] > 0) & (end[1:] != here[1:])].min(initial=1.0)
+    slope = energy(sample, end - here)
+    slope = slope[(sample[:, -2] > ZERO) | (end[2] == 0)]
+    while effective_size(normalise(share * slope)) < OVERLAP * len(slope):
+        share *= 0.9
+    # Two even steps are better than a full one and a sliver.
+    return end if share >= 1 - 1e-9 else here + (min(share, 0.5) if share > 0.9 else share) * (end - here)
+
+
+def _disjoint_pairs(parents: Array) -> list[Array]:
+    """The rungs, in rounds within which no rung or parent is used twice."""
+    rounds: list[list[int]] = []
+    for rung in range(1, len(parents)):
+        free = (x for x in rounds if not {rung, parents[rung]} & {*x, *parents[x]})
+        if (chosen := next(free, None)) is None:
+            rounds.append([rung])
+        else:
+            chosen.append(rung)
+    return [np.array(x) for x in rounds]

@@ -1,0 +1,74 @@
+"""Ensembles of walkers on the rungs of a ladder, moved in lockstep by emcee's proposals."""
+
+from __future__ import annotations
+
+import numpy as np
+from emcee import moves
+
+from ...arrays import Array
+from ...evaluation import REFERENCE, Evaluator, Points
+
+# A walker is a row: z, then the logarithms of what an ensemble's three powers act on, then ln |dθ/dz|.
+Z, TERMS, JACOBIAN = slice(None, -4), slice(-4, -1), -1
+ZERO = -1e200  # stands for ln 0, so that a power of 0 cancels it
+
+
+def as_walkers(points: Points) -> Array:
+    terms = np.maximum(points.log_density(np.eye(3)) - points.log_jacobian, ZERO)
+    return np.column_stack([points.z, terms.T, points.log_jacobian])
+
+
+def energy(walkers: Array, powers: Array) -> Array:
+    """powers · terms, for walkers of shape (..., n, columns) and powers of shape (..., 3)."""
+    return (walkers[..., TERMS] @ powers[..., None])[..., 0]
+
+
+class Mover:
+    """Advances walkers of shape (rungs, walkers, columns) in place, with two batches of likelihood calls a step."""
+
+    def __init__(self, evaluator: Evaluator, rng: np.random.Generator) -> None:
+        self.evaluator, self.rng, self.dim = evaluator, rng, evaluator.model.prior.dim
+        self.legacy = np.random.RandomState(rng.integers(2**32, size=4))  # the kind that emcee takes
+        best = 2.38 / np.sqrt(2 * self.dim)
+        # Short steps follow curved ridges, and steps of 1 jump between modes.
+        usual, short, jump = (moves.DEMove(*x) for x in ((0.2, best), (0.5, best / 4), (1e-5, 1.0)))
+        self.cycle = [usual, short, usual, jump, usual, moves.StretchMove(), usual]
+        for move in self.cycle:
+            move.setup(np.empty((0, self.dim)))
+        self.steps = 0
+
+    def step(self, walkers: Array, powers: Array) -> Array:
+        """Move each half of every ensemble with the help of the other half. Returns the share accepted per rung."""
+        move = self.cycle[self.steps % len(self.cycle)]
+        self.steps += 1
+        exact = (powers == REFERENCE).all(1)  # this ensemble needs no chain
+        halves = self.rng.permutation(walkers.shape[1]).reshape(2, -1)
+        accepted = np.zeros(len(walkers))
+        for half, other in (halves, halves[::-1]):
+            old = walkers[:, half]
+            z, log_factor = self._propose(move, old[..., Z], walkers[:, other, Z])
+            z[exact] = self.rng.normal(size=(exact.sum(), *z.shape[1:]))
+            new = as_walkers(self.evaluator.points(z.reshape(-1, self.dim))).reshape(old.shape)
+            change = new - old
+            accept = self._accept(energy(change, powers) + change[..., JACOBIAN] + log_factor) | exact[:, None]
+            walkers[:, half] = np.where(accept[..., None], new, old)
+            accepted += accept.mean(1) / 2
+        return accepted
+
+    def _propose(self, move: moves.RedBlueMove, z: Array, others: Array) -> tuple[Array, Array]:
+        """These moves act on each coordinate alike, so one call serves all the rungs, laid side by side."""
+        rungs, count, dim = z.shape
+        side_by_side, helpers = (x.transpose(1, 0, 2).reshape(count, -1) for x in (z, others))
+        proposed, log_factor = move.get_proposal(side_by_side, [helpers], self.legacy)
+        # The stretch move's factor has the power d − 1, with the d of one rung.
+        return proposed.reshape(count, rungs, dim).transpose(1, 0, 2), log_factor * (dim - 1) / max(rungs * dim - 1, 1)
+
+    def exchange(self, walkers: Array, powers: Array, first: Array, second: Array) -> Array:
+        """Offer swaps between disjoint pairs of rungs. A walker keeps its place in the ensemble, as its chain."""
+        a, b = walkers[first], walkers[second]
+        accept = self._accept(energy(b - a, powers[first] - powers[second]))[..., None]
+        walkers[first], walkers[second] = np.where(accept, b, a), np.where(accept, a, b)
+        return accept.mean((1, 2))
+
+    def _accept(self, log_ratio: Array) -> Array:
+        return log_ratio > -self.rng.standard_exponential(log_ratio.shape)
