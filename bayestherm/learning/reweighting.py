@@ -94,7 +94,7 @@ class Posterior:
         return Drops(drops.loss * trusted, drops.mean, trusted)
 
     def _walls(self, log_q: Callable[[Array], Array], most: int) -> Array:
-        """The data that, alone or with one other, rule out a region beside the posterior. No weight can reveal those."""
+        """The data that, alone or with one other, rule out a region beside the posterior, which no weight reveals."""
         rng, theta = np.random.default_rng(0), self.run.theta
         a, b = (theta[self.index[resample(self.weight, PROBES, rng)]] for _ in range(2))
         # Whole multiples of a difference keep a discrete parameter on its lattice.

@@ -1,0 +1,201 @@
+"""F, U, S and C against the sample size, averaged over simulated data."""
+
+from __future__ import annotations
+
+import secrets
+import warnings
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Array
+from ..errors import ReliabilityWarning, warn
+from ..estimate import REPLICATES, Estimate, mean_of
+from ..evaluation import spread
+from ..run import Run
+from ..samplers import sample
+from ..tables import Printable, Table
+from . import quadrature
+from .family import Family, Point, free_points
+from .one_set import CONVENTION, analyse
+from .quadrature import Rule, Sets, simulate
+
+LARGEST_SIZE = 20_000
+LEAST_SETS = 200  # by quadrature; fewer would often miss the rare sets that carry much of the capacity
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Curves(Printable):
+    """Averages over data, each with the shape of `size`. Derivatives in N are finite differences.
+
+    Attributes
+    ----------
+    free_energy, energy, entropy, capacity
+        With L(N) the mean ln Z: F = −L(N)/N, U = L(N − 1) − L(N), S = N(U − F), C = N²[L(N + 1) − 2L(N) + L(N − 1)].
+    loss
+        The generalisation loss U − H₀, where H₀ is the entropy of one datum. For a regular model it tends to K/2N.
+    sets
+        The number of data sets behind each size.
+    dimension
+        K, the number of free parameters.
+    """
+
+    size: Array
+    free_energy: Estimate
+    energy: Estimate
+    entropy: Estimate
+    capacity: Estimate
+    loss: Estimate
+    sets: Array
+    dimension: int
+    proper: bool
+
+    @property
+    def verdict(self) -> Any:
+        """On predictive sloppiness, C < K/2: "sloppy" or "not sloppy" beyond 3 standard errors, else "undecided"."""
+        gap, margin = self.capacity.value - self.dimension / 2, 3 * self.capacity.error + 0.001
+        return np.select([gap < -margin, gap > margin], ["sloppy", "not sloppy"], "undecided")[()]
+
+    def table(self) -> Table:
+        columns = (self.size, self.free_energy, self.energy, self.entropy, self.capacity, self.verdict, self.sets)
+        rows = [[x[i] if self.size.ndim else x for x in columns] for i in np.ndindex(self.size.shape)]
+        title = f"Averages over data; K/2 = {self.dimension / 2:g}"
+        return Table(["N", "F", "U", "S", "C", "verdict", "sets"], rows, title, "" if self.proper else CONVENTION)
+
+
+def curves(
+    family: Family,
+    sizes: ArrayLike,
+    truth: Point | None = None,
+    *,
+    precision: float = 0.03,
+    max_sets: int = 50_000,
+    seed: int | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+) -> Curves:
+    """Average the free energy, energy, entropy and learning capacity over simulated data sets.
+
+    Each set has N + 1 data, and gives ln Z for all its subsets of N and N − 1. Up to 6 parameters the integrals
+    are by quadrature. A set on which that fails its checks, or a larger model, goes to `bt.sample`.
+
+    Parameters
+    ----------
+    sizes
+        Sample sizes N, from 2 to 20,000.
+    truth
+        The free parameters that generate the data, by name or in order. None draws them from the prior for each set.
+    precision
+        The error wanted on the capacity.
+    max_sets
+        The most data sets for each size.
+    workers, executor, progress
+        As for `bt.sample`. The result does not depend on them.
+    """
+    size, theta = _checked(family, sizes, truth)
+    if not (precision > 0 and max_sets >= 2):
+        raise ValueError(f"precision must be positive and max_sets at least 2, not {precision} and {max_sets}.")
+    options: dict[str, Any] = {"workers": workers, "executor": executor, "progress": progress}
+    study = _Study(family, theta, secrets.randbits(32) if seed is None else int(seed))
+    distinct = np.unique(size).tolist()
+    study.rules = dict(zip(distinct, spread(study.rule, distinct, unit="sizes", **options), strict=True))
+    if study.misses_a_mode(distinct[-1]):
+        study.rules = dict.fromkeys(distinct)
+    rows: dict[int, list[Array]] = {n: [] for n in distinct}
+    while tasks := [(n, k) for n in distinct for k in study.wanted(n, rows[n], precision, max_sets)]:
+        for (n, _), row in zip(tasks, spread(study.batch, tasks, unit="batches", **options), strict=True):
+            rows[n].append(row)
+    means = sum(
+        (mean_of(rows[n]) * (size == n)[..., None] for n in distinct if np.isfinite(rows[n]).all()), Estimate(0)
+    )
+    failed = [n for n in distinct if not np.isfinite(rows[n]).all()]
+    means += np.where(np.isin(size, failed), np.nan, 0)[..., None] * np.ones(5)
+    if failed:
+        hint = "" if family.prior.proper else " With an improper prior, the posterior of N − 1 data may be improper."
+        warn(f"NaN at N = {failed}: neither quadrature nor sampling could integrate some data sets.{hint}")
+    elif (rough := means[..., 3].error > precision).any():
+        warn(f"max_sets = {max_sets:,} ran out before the precision was reached, at N = {size[rough].tolist()}.")
+    sets = np.vectorize(lambda n: len(rows[n]) * study.batch_size(n))(size)
+    return Curves(size, *(means[..., k] for k in range(5)), sets, family.prior.dim, family.prior.proper)  # type: ignore[arg-type,call-arg]
+
+
+def _checked(family: Family, sizes: ArrayLike, truth: Point | None) -> tuple[Array, Array | None]:
+    if not isinstance(family, Family):
+        raise TypeError("Averages over data need a family: bt.learning.Family(log_density, priors, simulate).")
+    size = np.asarray(sizes, dtype=float)
+    if not (size.size and np.all((size >= 2) & (size <= LARGEST_SIZE) & (size == np.round(size)))):
+        raise ValueError(f"Sample sizes must be whole numbers from 2 to {LARGEST_SIZE:,}, not {sizes!r:.80}.")
+    if not family.prior.dim:
+        raise ValueError("A family with no free parameter learns nothing: its capacity and entropy are 0.")
+    if truth is None and not family.prior.proper:
+        raise ValueError("An improper prior has no draws, so there is no average over it. Give truth=.")
+    theta = None if truth is None else free_points(family.one, truth)
+    if theta is not None and theta.ndim > 1:
+        raise ValueError(f"The truth is one point, not an array of shape {theta.shape[:-1]}.")
+    return size.astype(int), theta
+
+
+class _Study:
+    """Batches of data sets. Each has a seed of its own, so it does not matter where or when it runs."""
+
+    def __init__(self, family: Family, truth: Array | None, seed: int) -> None:
+        self.family, self.truth, self.seed = family, truth, seed
+        self.rules: dict[int, Rule | None] = {}
+
+    def rule(self, size: int) -> Rule | None:
+        if self.family.prior.dim > quadrature.MOST_PARAMETERS:
+            return None
+        return Rule.prepare(self.family, self.truth, size + 1, np.random.default_rng([self.seed, size, 0]))
+
+    def misses_a_mode(self, size: int) -> bool:
+        """Whether the sampler, which searches harder, finds more evidence in one data set than the quadrature does."""
+        if (rule := self.rules[size]) is None:
+            return False
+        rng = np.random.default_rng([self.seed, size, 1])
+        sets = simulate(self.family, self.truth, 1, size + 1, rng)
+        ours = [integrals.log_z[0] for _, rows, integrals in rule.integrate(sets, rng) if len(rows)]
+        with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
+            theirs = self._run(sets, rng, precision=0.05).at().log_z
+        return bool(ours and theirs.value - ours[0] > 0.2 + 4 * theirs.error)
+
+    def batch_size(self, size: int) -> int:
+        return rule.batch(size + 1) if (rule := self.rules[size]) else 1
+
+    def wanted(self, size: int, rows: list[Array], precision: float, max_sets: int) -> range:
+        """The batches to run next."""
+        each = self.batch_size(size)
+        if not rows:  # a family that cannot be integrated shows it in the first two
+            return range(2)
+        if not np.isfinite(rows).all():
+            return range(0)
+        count = max(REPLICATES, LEAST_SETS // each if self.rules[size] else 0)
+        if len(rows) >= count and (error := mean_of(rows)[3].error) > precision:
+            count = int(len(rows) * min(1.15 * (error / precision) ** 2, 8))
+        return range(len(rows), min(count, max_sets // each))
+
+    def batch(self, task: tuple[int, int]) -> Array:
+        """The mean F, U, S, C and loss of one batch."""
+        size, number = task
+        rng = np.random.default_rng([self.seed, size, 2 + number])
+        sets = simulate(self.family, self.truth, self.batch_size(size), size + 1, rng)
+        results = np.full((3, len(sets)), np.nan)
+        for which, rows, integrals in rule.integrate(sets, rng) if (rule := self.rules[size]) else ():
+            results[:, which] = integrals.log_z[rows], integrals.loss[rows], integrals.curvature[rows]
+        for index in np.flatnonzero(np.isnan(results[0])):
+            with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
+                one = analyse(self._run(sets[[index]], rng))
+            results[:, index] = -(size + 1) * one.free_energy.value, one.energy.value, one.capacity.value / size**2
+            if np.isnan(results[:, index]).any():
+                break
+        log_z, loss, curvature = results.mean(1)
+        free_energy, energy = -(log_z + loss) / size, loss + curvature
+        excess = energy + sets.log_l.mean() / (size + 1)
+        return np.array([free_energy, energy, size * (energy - free_energy), size**2 * curvature, excess])
+
+    def _run(self, sets: Sets, rng: np.random.Generator, precision: float | None = None) -> Run:
+        model, seed = self.family.model(sets.data[0]), int(rng.integers(2**32))
+        return sample(model, seed=seed, T=1, lam=1, precision=precision, progress=False)
