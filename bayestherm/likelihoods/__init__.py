@@ -3,7 +3,20 @@
 from .base import Likelihood, bind, named
 from .candles import Supernovae
 from .gaussian import GaussianNoise
+from .plugins import installed, load
 from .rulers import BAO
 from .surveys import desi_dr2, union3, union21
 
-__all__ = ["BAO", "GaussianNoise", "Likelihood", "Supernovae", "bind", "desi_dr2", "named", "union3", "union21"]
+__all__ = [
+    "BAO",
+    "GaussianNoise",
+    "Likelihood",
+    "Supernovae",
+    "bind",
+    "desi_dr2",
+    "installed",
+    "load",
+    "named",
+    "union3",
+    "union21",
+]

@@ -1,0 +1,235 @@
+"""Which model the data prefer, and whether two data sets agree."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import Array, normalise
+from .errors import unknown, warn
+from .estimate import Estimate, propagate
+from .run import Run
+from .tables import Printable, Table
+
+MISMATCH = 0.01  # in ln L, between a joint likelihood and the sum of its parts
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Printable):
+    """Models of the same data. Each quantity is a dict by model, of estimates with the shape of `lam`.
+
+    Attributes
+    ----------
+    log_z
+        The log evidence, which is `fit` − `kl`.
+    fit, kl
+        The Occam split: λ⟨ln L⟩, and the Kullback–Leibler divergence from the prior that was paid for it.
+    log_bayes
+        The log Bayes factor over the `reference` model.
+    probability
+        The posterior probability of each model, among these.
+    """
+
+    reference: str
+    lam: Any
+    log_z: dict[str, Estimate]
+    fit: dict[str, Estimate]
+    kl: dict[str, Estimate]
+    log_bayes: dict[str, Estimate]
+    probability: dict[str, Estimate]
+
+    def table(self) -> Table:
+        columns = {"ln Z": self.log_z, "fit": self.fit, "KL": self.kl}
+        columns |= {"ln B": self.log_bayes, "probability": self.probability}
+        states = list(zip(np.ndindex(np.shape(self.lam)), range(20), strict=False))
+        rows = [
+            [name, f"{np.asarray(self.lam)[i]:g}", *(column[name][i] for column in columns.values())]
+            for i, _ in states
+            for name in self.log_z
+        ]
+        more = np.size(self.lam) - len(states)
+        note = f"and {more:,} more values of λ" if more else ""
+        return Table(["model", "λ", *columns], rows, f"Models compared with {self.reference}; ln Z = fit − KL", note)
+
+
+def log_bayes(run: Run, reference: Run, lam: ArrayLike = 1.0) -> Estimate:
+    """ln B = ln Z − ln Z_reference, with both likelihoods to the power λ. It is positive if the data prefer `run`."""
+    _require_evidence({"run": run, "reference": reference})
+    return run.at(lam=lam).log_z - reference.at(lam=lam).log_z
+
+
+def models(
+    runs: Mapping[str, Run],
+    reference: str | None = None,
+    *,
+    lam: ArrayLike = 1.0,
+    odds: Mapping[str, float] | None = None,
+) -> Comparison:
+    """Bayes factors, model probabilities and the Occam split.
+
+    Parameters
+    ----------
+    runs
+        A run of each model, by name. The data, and any constant left out of ln L, must be the same in all.
+    reference
+        The model that Bayes factors are taken over. The default is the first.
+    lam
+        The power λ of the likelihood. An array shows how the verdict builds up as the data gain weight.
+    odds
+        Prior weights of the models, on any scale. Those not given are 1.
+    """
+    if not isinstance(runs, Mapping) or len(runs) < 2:
+        raise ValueError("Give a dict of at least two runs, by the names of their models.")
+    reference, odds = next(iter(runs)) if reference is None else reference, odds or {}
+    for name in {reference, *odds} - set(runs):
+        raise ValueError(unknown("model", name, map(str, runs)))
+    weights = np.array([odds.get(name, 1.0) for name in runs], dtype=float)
+    if not np.all((weights > 0) & (weights < np.inf)):
+        raise ValueError(f"The odds must be positive and finite, not {dict(odds)}.")
+    _require_evidence(runs)
+
+    states = {name: run.at(lam=lam) for name, run in runs.items()}
+    log_z = {name: state.log_z for name, state in states.items()}
+    kl = {name: state.kl for name, state in states.items()}
+    shares = propagate(lambda *each: normalise(np.stack(each, -1) + np.log(weights)), *log_z.values())
+    return Comparison(
+        reference,
+        states[reference].lam,
+        log_z,
+        fit={name: log_z[name] + kl[name] for name in runs},
+        kl=kl,
+        log_bayes={name: log_z[name] - log_z[reference] for name in runs},
+        probability={name: shares[..., i] for i, name in enumerate(runs)},
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tension(Printable):
+    """The agreement of two data sets under one model (Handley & Lemos 2019).
+
+    Attributes
+    ----------
+    log_r
+        ln Z_joint − ln Z_a − ln Z_b. Positive values favour agreement, and a wider prior raises them.
+    information
+        KL_a + KL_b − KL_joint: the part of ln R that the width of the prior sets.
+    log_s
+        The suspiciousness, ln R − information.
+    dimension
+        d_a + d_b − d_joint, where d = 2 Var(ln L): the number of directions that both data sets constrain.
+    p, sigma
+        The chance of a worse ln S if the data agree, and its two-sided normal equivalent.
+        They take d − 2 ln S to be χ² with d degrees of freedom, as it is for Gaussian posteriors.
+    """
+
+    log_r: Estimate
+    information: Estimate
+    log_s: Estimate
+    dimension: Estimate
+    p: Estimate
+    sigma: Estimate
+
+    def table(self) -> Table:
+        row = [self.log_r, self.information, self.log_s, self.dimension, self.p, self.sigma]
+        return Table(["ln R", "information", "ln S", "dimension", "p", "σ"], [row], "Tension between two data sets")
+
+
+def tension(a: Run, b: Run, joint: Run) -> Tension:
+    """The tension between two independent data sets, from a run on each and a run on both.
+
+    A parameter must have the same prior in every run that has it. A run may leave out those that its data ignore.
+    Runs that hold their models are checked, at two calls each, for ln L_joint = ln L_a + ln L_b.
+    """
+    _require_evidence({"a": a, "b": b, "joint": joint})
+    _require_same_priors({"a": a, "b": b}, joint)
+    _require_sum(a, b, joint)
+    first, second, both = a.at(), b.at(), joint.at()
+    log_r = both.log_z - first.log_z - second.log_z
+    information = first.kl + second.kl - both.kl
+    log_s, dimension = log_r - information, first.dimension + second.dimension - both.dimension
+    log_p = Estimate(np.nan)
+    if dimension.value > max(3 * dimension.error, 1e-3):
+        log_p = propagate(_log_tail, dimension - 2 * log_s, dimension)
+    elif not np.isnan(dimension.value):
+        warn(
+            f"p and σ are NaN: the shared dimension, {dimension}, is not clearly positive. The data sets constrain no "
+            "common direction, a posterior is far from Gaussian, or the runs need more precision."
+        )
+    return Tension(log_r, information, log_s, dimension, propagate(np.exp, log_p), propagate(_sigma, log_p))
+
+
+def _log_tail(chi2: float, dimension: float) -> float:
+    """ln P(χ² > chi2), by its asymptotic form where P underflows."""
+    from scipy import special
+
+    a, x = max(dimension, 1e-6) / 2, max(chi2, 0) / 2
+    p = special.gammaincc(a, x)
+    return np.log(p) if p > 1e-300 else a * np.log(x) - x - special.gammaln(a) - np.log(x + 1 - a)
+
+
+def _sigma(log_p: float) -> float:
+    from scipy import special
+
+    return abs(special.ndtri_exp(log_p - np.log(2)))
+
+
+def _require_evidence(runs: Mapping[str, Run]) -> None:
+    for name, run in runs.items():
+        if not isinstance(run, Run):
+            raise TypeError(f"{name!r} must be a run, from bt.sample, bt.load or bt.read, not {type(run).__name__}.")
+        if not run.proper:
+            raise ValueError(
+                f"{name!r} has an improper prior, whose arbitrary constant would decide the result. "
+                "Give every parameter a proper prior."
+            )
+        if not run.normalised:
+            raise ValueError(
+                f"{name!r} has no evidence: like any MCMC chain, it knows Z only up to a factor. "
+                "bt.sample(model, start=run) makes a run that has one."
+            )
+
+
+def _marginals(run: Run) -> dict[str, Array]:
+    """Numbers that identify each parameter's prior, or none if the run does not record its priors."""
+    if (table := run.prior_table) is None:
+        return {}
+    marks = dict(zip(run.names, np.c_[table.mean, np.linalg.norm(table.root, axis=1)], strict=True))
+    marks |= {run.names[column]: nodes[0] for column, nodes in zip(table.columns, table.nodes, strict=True)}
+    return marks | {name: np.array([value]) for name, value in run.fixed.items()}
+
+
+def _require_same_priors(parts: Mapping[str, Run], joint: Run) -> None:
+    wanted = _marginals(joint)
+    for label, run in parts.items():
+        for name, mark in _marginals(run).items():
+            if wanted and name not in wanted and name not in run.fixed:
+                raise ValueError(f"'joint' lacks the parameter {name!r} of {label!r}. Give the runs as a, b, joint.")
+            if name in wanted and not _close(mark, wanted[name]):
+                raise ValueError(
+                    f"The prior of {name!r} differs between {label!r} and 'joint'. Tension needs one prior."
+                )
+
+
+def _close(x: Array, y: Array) -> bool:
+    return x.shape == y.shape and np.allclose(x, y, rtol=1e-9, atol=0)
+
+
+def _require_sum(a: Run, b: Run, joint: Run) -> None:
+    """A constant left out of one likelihood, or runs in the wrong order, would otherwise pass for tension."""
+    if a.model is None or b.model is None or joint.fault or not {*a.names, *b.names} <= set(joint.names):
+        return
+    best = np.argsort(joint.log_l)[-2:]
+    total = sum(
+        model.log_l(joint.theta[best][:, [joint.names.index(p.name) for p in model.prior.parameters]])
+        for model in (a.model, b.model)
+    )
+    if not np.allclose(total, joint.log_l[best], rtol=1e-12, atol=MISMATCH):
+        raise ValueError(
+            f"The joint likelihood is not the sum of the other two: ln L differs by "
+            f"{np.abs(total - joint.log_l[best]).max():.3g} at its peak. Give the runs in the order a, b, joint, "
+            "and normalise each likelihood alone as it is in the sum."
+        )
