@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, normalise
+from ..ensembles import RIM_SHARE
 from ..estimate import REPLICATES
 from ..model import ZERO
 from ..replicates import Parts
@@ -17,9 +18,9 @@ from . import mixing
 from .columns import Columns
 
 DRAWS_PER_BLOCK = 6  # autocorrelation times in a block, which leaves errors at most 5% too small
-FEWEST_BLOCKS = 8
-LARGEST_R_HAT = 1.1
-TAIL = 5e-4  # the share of the chain at each extreme of ln p that is too thinly visited to lean on
+FEWEST_DRAWS = 8 * DRAWS_PER_BLOCK
+LARGEST_R_HAT = 1.2
+UNSEEN = (1e-5, RIM_SHARE / 2)  # limits on the share of the posterior that is taken to lie beyond a chain's reach
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,20 +46,21 @@ def chain_run(engine: str, columns: Columns, chains: Sequence[Chain], *, separat
     settled = [_settled(chain, columns.free) for chain in chains if _checked(chain).any()]
     if not settled:
         raise ValueError(f"The {engine} chain holds no samples.")
-    values, log_l, log_prior, weight = (
-        np.concatenate([getattr(chain, key) for chain in settled]) for key in ("values", "log_l", "log_prior", "weight")
-    )
     diagnostics, fault = _verdict(settled, columns.free)
+    keys = ("values", "log_l", "log_prior", "weight")
+    joined = Chain(engine, *(np.concatenate([getattr(chain, key) for chain in settled]) for key in keys))
+    joined, rim = _with_rim(joined, columns.free, T, diagnostics["independent_draws"])
+    weight = joined.weight
     diagnostics["burn_in"] = float(1 - weight.sum() / sum(chain.weight.sum() for chain in chains))
     count = int(np.clip(diagnostics["independent_draws"] // DRAWS_PER_BLOCK, 2, 2 * REPLICATES))
     edges = np.searchsorted(np.cumsum(weight) - weight / 2, np.linspace(0, weight.sum(), count + 1))
     return columns.run(
-        values,
-        log_l,
-        log_prior=log_prior,
-        log_weight=np.log(weight / weight.sum()) - (log_l + log_prior) / T,
+        joined.values,
+        joined.log_l,
+        log_prior=joined.log_prior,
+        log_weight=np.log(weight / weight.sum()) - (joined.log_l + joined.log_prior) / T,
         replicates=Parts(edges),
-        rim=_tails(log_l + log_prior, values[:, columns.free], weight),
+        rim=rim,
         T=T,
         engine=engine,
         normalised=False,
@@ -93,25 +95,49 @@ def _verdict(chains: Sequence[Chain], free: Array) -> tuple[dict[str, Any], str 
     x = mixing.with_spreads([chain.trace(free, steps) for chain in chains])
     if not x.size:
         return {"chains": len(chains), "independent_draws": 1.0}, "the chain never moved."
-    draws, (r_hat, odd) = mixing.independent_draws(x), mixing.disagreement(x)
+    draws, (r_hat, odd, clear) = mixing.independent_draws(x), mixing.disagreement(x)
     fault = None
-    if r_hat > LARGEST_R_HAT and len(chains) > 1:
+    if len(chains) > 1 and (r_hat > LARGEST_R_HAT or clear):
         fault = (
-            f"the chains disagree (R̂ = {r_hat:.3g}, above {LARGEST_R_HAT}), {chains[odd].name} most of all. "
+            f"the chains disagree (R̂ = {r_hat:.3f}), {chains[odd].name} most of all. "
             "They are too short, or stuck in different places."
         )
-    elif r_hat > LARGEST_R_HAT or draws < FEWEST_BLOCKS * DRAWS_PER_BLOCK:
-        fault = (
-            f"the chain is too short or has not settled: it is worth {draws:.0f} independent draws, with "
-            f"R̂ = {r_hat:.3g}. At least {FEWEST_BLOCKS * DRAWS_PER_BLOCK} and at most {LARGEST_R_HAT} are needed."
-        )
+    elif r_hat > LARGEST_R_HAT or clear:
+        fault = f"the chain has not settled: its two halves disagree (R̂ = {r_hat:.3f}). Run it for longer."
+    elif draws < FEWEST_DRAWS:
+        fault = f"the chain is worth {draws:.0f} independent draws, and {FEWEST_DRAWS} are needed. Run it for longer."
     return {"chains": len(chains), "independent_draws": float(draws), "r_hat": r_hat}, fault
 
 
-def _tails(log_p: Array, theta: Array, weight: Array) -> Array:
-    """The chain's extremes. A state that leans on them lies mostly where the chain never went."""
-    rim = np.zeros(len(weight), dtype=bool)
-    for x, share in [(log_p, TAIL), *((x, TAIL / 2 / theta.shape[1]) for x in theta.T)]:
-        low, high = np.quantile(x, [share, 1 - share], weights=weight, method="inverted_cdf")
+def _with_rim(chain: Chain, free: Array, T: float, draws: float) -> tuple[Chain, Array]:
+    """The chain and its extremes. A state that leans on them lies mostly where the chain never went."""
+    energy = -(chain.log_l + chain.log_prior) / T
+    order = np.argsort(-energy)
+    unseen = np.clip(0.75 / draws, *UNSEEN)
+    tail = min(_hot_tail(energy[order], chain.weight[order], unseen), UNSEEN[1])
+    excess = np.cumsum(chain.weight[order]) - tail * chain.weight.sum()
+    edge = np.searchsorted(excess, 0, "right")
+    row, rim = order[edge], np.zeros(len(order), dtype=bool)
+    rim[order[:edge]] = True
+    for x, share in [(-energy, unseen / 4), *((x, unseen / 8 / free.sum()) for x in chain.values.T[free])]:
+        low, high = np.quantile(x, [share, 1 - share], weights=chain.weight, method="inverted_cdf")
         rim |= (x < low) | (x > high)
-    return rim
+    # One row may outweigh the whole tail, so the row on the boundary is cut in two.
+    chain = chain[np.insert(np.arange(len(order)), row, row)]
+    outside = np.clip(excess[edge], 1e-9 * chain.weight[row], (1 - 1e-9) * chain.weight[row])
+    chain.weight[row : row + 2] = chain.weight[row] - outside, outside
+    return chain, np.insert(rim, row, True)
+
+
+def _hot_tail(energy: Array, weight: Array, unseen: float) -> float:
+    """The share of the chain, from its highest energy down, that just fills the rim at the hottest state it can reach.
+
+    That state comes from the bulk, as if the energy had a Gaussian peak's gamma distribution. A chain that by chance
+    lacks a tail would otherwise vouch for the very states that it gets wrong.
+    """
+    from scipy.special import gammainccinv
+
+    capacity = max(float(np.cov(energy, aweights=weight, ddof=0)), 0.5)
+    beta = gammainccinv(capacity, RIM_SHARE) / gammainccinv(capacity, unseen)
+    heated = normalise(np.log(weight) + (1 - beta) * energy)
+    return float(np.interp(0.9 * RIM_SHARE, np.r_[0, np.cumsum(heated)], np.r_[0, np.cumsum(weight)]) / weight.sum())

@@ -53,11 +53,15 @@ def independent_draws(x: Array) -> float:
     return chains * steps / time
 
 
-def disagreement(x: Array) -> tuple[float, int]:
-    """The largest split R̂ (Gelman et al. 2013), and the chain that is furthest from the rest."""
+def disagreement(x: Array) -> tuple[float, int, bool]:
+    """The largest split R̂, the chain furthest from the rest, and whether the gap is beyond chance."""
     chains, steps, count = x.shape
     halves = x[:, : steps // 2 * 2].reshape(2 * chains, -1, count)
     means = halves.mean(1)
-    r_hat = np.sqrt(1 + means.var(0, ddof=1) / (halves.var(1).mean(0) + 1e-12))
-    worst = means[:, r_hat.argmax()]
-    return float(r_hat.max()), int(np.abs(worst - np.median(worst)).argmax() // 2)
+    gaps = (means - means.mean(0)) / np.sqrt(halves.var(1).mean(0) + 1e-12)
+    between = gaps.var(0, ddof=1).max()
+    draws = independent_draws(halves - means[:, None]) / len(halves)
+    furthest = np.abs(gaps - np.median(gaps, 0)).max(1)
+    # Ten times the variance that chance gives, or one half of one chain eight standard errors out.
+    clear = between * draws > 10 or furthest.max() * np.sqrt(draws) > 8
+    return float(np.sqrt(1 + between)), int(furthest.argmax() // 2), bool(clear)
