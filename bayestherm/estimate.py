@@ -66,8 +66,10 @@ class Estimate:
     def error(self) -> Any:
         """The standard error: NaN where the value is NaN, and 0 where it is infinite."""
         with np.errstate(invalid="ignore", over="ignore"):
-            variance = sum(source.variance(shifts) for source, shifts in self.shifts.items())
-            return np.where(np.isinf(self.value), 0.0, np.sqrt(variance + 0 * self.value))[()]
+            size = np.abs(self.value)
+            unit = np.where((size > 1e100) | ((size < 1e-100) & (size > 0)), size, 1.0)  # or squares leave the range
+            variance = sum(source.variance(shifts / unit[..., None]) for source, shifts in self.shifts.items())
+            return np.where(np.isinf(self.value), 0.0, unit * np.sqrt(variance + 0 * self.value))[()]
 
     @property
     def shape(self) -> tuple[int, ...]:
