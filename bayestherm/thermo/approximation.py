@@ -17,7 +17,7 @@ from ..model import Model
 from ..run import Run
 from ..tables import Printable, Table
 from .ladder import Curves, differentiate
-from .mode import STEP, NoExpansion, find_mode
+from .mode import STEP, NoExpansion, extrapolated, find_mode, quadratic
 from .moments import unwrapped
 
 
@@ -139,13 +139,9 @@ def laplace(run: Run, lam: float = 1.0, *, model: Model | None = None, **executi
             warn(f"There is no Laplace approximation: {reason}.")
             return Approximation(run, *(Estimate(np.full((n,) * k, np.nan)) for k in (1, 2, 0)), str(reason))
         fits = []
-        for value, gradient, hessian in map(frame.quadratic, (STEP, 2 * STEP)):
+        for step in (STEP, 2 * STEP):
+            value, gradient, hessian = quadratic(frame, frame.origin, step)
             x = -np.linalg.solve(hessian, gradient)
             covariance = frame.basis.T @ np.linalg.solve(hessian, frame.basis)
             fits.append((frame.centre + x @ frame.basis, covariance, value + gradient @ x / 2))
     return Approximation(run, *(extrapolated(fine, coarse) for fine, coarse in zip(*fits, strict=True)))
-
-
-def extrapolated(fine: Any, coarse: Any) -> Estimate:
-    """Richardson's limit of a second-order difference at steps h and 2h, with the correction as its error."""
-    return Estimate.quoted(fine + (fine - coarse) / 3, (fine - coarse) / 3)

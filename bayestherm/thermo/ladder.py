@@ -15,7 +15,9 @@ from ..run import Run
 from ..state import Sources, State
 from ..tables import Printable, Table
 
-RUNGS = 0.02 * np.arange(-2, 3)  # the neighbours of a temperature, as relative changes of 1/T
+# A temperature and its neighbours, nearest first, as relative changes of 1/T.
+BOTH_SIDES = 0.02 * np.array([0, 1, -1, 2, -2])
+COLDER = 0.01 * np.arange(5)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,16 +54,14 @@ class Differences(Curves):
         return Table.of(columns | {"n_eff (cumulant)": self.state.n_eff, "n_eff (differenced)": self.n_eff})
 
 
-def differentiate(
-    log_z: Callable[[Array], Estimate], T: ArrayLike, shift: ArrayLike = 0.0
-) -> tuple[Estimate, Estimate]:
+def differentiate(log_z: Callable[[Array], Estimate], T: ArrayLike, side: ArrayLike = 0) -> tuple[Estimate, Estimate]:
     """H = −∂ ln Z/∂β and C = β² ∂² ln Z/∂β², from five rungs around each T. `log_z` gets them on a new first axis.
 
     The rungs are even in β = 1/T, so the large part of ln Z, which is linear in β, is differenced exactly.
-    `shift` moves them to one side of T. The errors include the change on leaving one rung out.
+    `side` is 1 for colder rungs only and −1 for hotter. The errors include the change on leaving one rung out.
     """
-    T, shift = np.broadcast_arrays(T, shift)
-    steps = shift[..., None] + RUNGS
+    T, side = np.broadcast_arrays(T, side)
+    steps = np.where(side[..., None] == 0, BOTH_SIDES, side[..., None] * COLDER)
     values = log_z(T / (1 + np.moveaxis(steps, -1, 0)))
     coefficients, rougher = _taylor(steps, values), _taylor(steps[..., :-1], Estimate(values.value[:-1]))
     slope, bend = coefficients + Estimate.quoted(0 * rougher.value, coefficients.value - rougher.value)
@@ -72,7 +72,7 @@ def _taylor(steps: Array, values: Estimate) -> Estimate:
     """The linear and quadratic coefficients of the polynomial through the values."""
     inverse = np.linalg.inv(steps[..., None] ** np.arange(steps.shape[-1]))
     weights = np.moveaxis(inverse, (-2, -1), (0, 1))[1:3]
-    return propagate(lambda y: (weights * (y - y[2])).sum(1), values)
+    return propagate(lambda y: (weights * (y - y[0])).sum(1), values)
 
 
 def differences(run: Run, T: ArrayLike, lam: ArrayLike = 1.0, J: Sources = None, measure: str = "flat") -> Differences:
@@ -82,11 +82,11 @@ def differences(run: Run, T: ArrayLike, lam: ArrayLike = 1.0, J: Sources = None,
     which at the ends of the run's range lie on the inner side.
     """
     state = run.at(T, lam, J, measure)
-    hotter, colder = (run.support.contains(state.T / (1 + step), np.asarray(state.lam)) for step in RUNGS[[0, -1]])
+    hotter, colder = (run.support.contains(state.T / (1 + step), np.asarray(state.lam)) for step in (-0.04, 0.04))
 
     def log_z(rungs: Array) -> Estimate:
         return run.at(rungs, state.lam, state.J, measure, quiet=not np.all(state.supported)).relative_log_z
 
-    enthalpy, capacity = differentiate(log_z, state.T, RUNGS[-1] * (1.0 * colder - hotter))
+    enthalpy, capacity = differentiate(log_z, state.T, 1 * colder - hotter)
     known = np.where(state.supported, 1, np.nan)
     return Differences(state.T, state.log_z, enthalpy * known, capacity * known, state)

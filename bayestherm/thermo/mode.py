@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
+from ..estimate import Estimate
 from ..evaluation import Evaluator
 from ..state import State
 from .moments import unwrapped
@@ -45,18 +48,28 @@ class Frame:
             potential[inside] -= self.lam * self.evaluator.log_l(theta[inside])
         return potential
 
-    def quadratic(self, step: float = STEP) -> tuple[float, Array, Array]:
-        """Value, gradient and Hessian at the centre, from d² + d + 1 points. Not finite next to a wall."""
-        axes = step * np.eye(len(self.centre))
-        i, j = np.triu_indices(len(axes), 1)
-        offsets = np.vstack([axes, axes[i] + axes[j]])
-        values = self(np.vstack([0 * axes[:1], offsets, -offsets]))
-        with np.errstate(invalid="ignore"):
-            ahead, behind = np.split(values[1:] - values[0], 2)
-            bends, mixed = np.split((ahead + behind) / step**2, [len(axes)])
-            hessian = np.diag(bends)
-            hessian[i, j] = hessian[j, i] = (mixed - bends[i] - bends[j]) / 2
-            return values[0], (ahead - behind)[: len(axes)] / (2 * step), hessian
+    @property
+    def origin(self) -> Array:
+        return np.zeros(len(self.centre))
+
+
+def quadratic(function: Callable[[Array], Array], x: Array, step: float = STEP) -> tuple[float, Array, Array]:
+    """Value, gradient and Hessian at x, from one batch of d² + d + 1 points. Not finite next to a wall."""
+    axes = step * np.eye(len(x))
+    i, j = np.triu_indices(len(x), 1)
+    offsets = np.vstack([axes, axes[i] + axes[j]])
+    values = function(x + np.vstack([0 * x, offsets, -offsets]))
+    with np.errstate(invalid="ignore"):
+        ahead, behind = np.split(values[1:] - values[0], 2)
+        bends, mixed = np.split((ahead + behind) / step**2, [len(x)])
+        hessian = np.diag(bends)
+        hessian[i, j] = hessian[j, i] = (mixed - bends[i] - bends[j]) / 2
+        return values[0], (ahead - behind)[: len(x)] / (2 * step), hessian
+
+
+def extrapolated(fine: Any, coarse: Any) -> Estimate:
+    """Richardson's limit of a second-order difference at steps h and 2h, with the correction as its error."""
+    return Estimate.quoted(fine + (fine - coarse) / 3, (fine - coarse) / 3)
 
 
 def find_mode(evaluator: Evaluator, state: State) -> Frame:
@@ -71,15 +84,15 @@ def find_mode(evaluator: Evaluator, state: State) -> Frame:
         frame, arrived = _improve(frame)
         if arrived:
             # A cusp, or a flat bottom such as θ⁴, has a curvature that depends on the step.
-            if np.abs(frame.quadratic(2 * STEP)[2] - np.eye(len(widths))).max() < 0.1:
-                return frame
+            if np.abs(quadratic(frame, frame.origin, 2 * STEP)[2] - np.eye(len(widths))).max() < 0.1:
+                return _improve(frame)[0]
             break
     raise NoExpansion("the mode lies at a wall of the prior or likelihood, or its Hessian is singular or undefined")
 
 
 def _improve(frame: Frame) -> tuple[Frame, bool]:
     """One damped Newton step, and whether the frame was already whitened and at the minimum."""
-    value, gradient, hessian = frame.quadratic()
+    value, gradient, hessian = quadratic(frame, frame.origin)
     if not np.isfinite(hessian).all():
         return replace(frame, basis=frame.basis / 4), False
     curvature, axes = np.linalg.eigh(hessian)

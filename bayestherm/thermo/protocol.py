@@ -1,0 +1,96 @@
+"""What a switch decides before its measured trajectories: the schedule, the kernels and the starting points."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Array, normalise, resample
+from ..estimate import Estimate
+from ..evaluation import Evaluator, OutOfCalls, Points, powers
+from ..record import Support
+from ..samplers import adaptive
+from ..samplers.request import Draws, Request
+from .kernels import STRIDES, TRIALS, Kernel, fit, thinned
+
+PRECISION = 0.03  # of the pilot's ln Z
+SPACING = 0.5  # thermodynamic length between ensembles that get a kernel of their own
+MOST_KERNELS = 100
+SETTLING = 20  # moves that make resampled starting points independent of each other and of the pilot
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    """A sample that covers every ensemble from λ = 0 to `lam` at temperature T."""
+
+    evaluator: Evaluator
+    draws: Draws
+    T: float
+    lam: float
+    delta_g: Estimate
+
+    @classmethod
+    def draw(cls, evaluator: Evaluator, T: float, lam: float, rng: np.random.Generator) -> Pilot:
+        evaluator.max_calls = adaptive.MAX_CALLS
+        try:
+            draws = adaptive.draw(evaluator, Request(Support((((T, T), (0.0, lam)),)), PRECISION), rng)
+        except OutOfCalls:
+            raise ValueError(f"The pilot run for switching had no result in {evaluator.calls:,} calls.") from None
+        evaluator.max_calls = np.inf
+        delta_g = draws.as_run(evaluator.model).at(T, lam, quiet=True).delta_g
+        if np.isnan(delta_g.value):
+            reason = draws.fault or f"at T = {T:g}, Z is infinite or could not be sampled for λ = 0 or {lam:g}."
+            raise ValueError(f"The pilot run for switching gave no result: {reason}")
+        return cls(evaluator, draws, T, lam, delta_g)
+
+    def weights(self, lam: float) -> Array:
+        points = self.draws.points
+        return normalise(points.log_density(powers(self.T, lam), points.log_l.max()) + self.draws.log_weight)
+
+    def sample(self, lam: float, size: int, rng: np.random.Generator) -> Points:
+        return self.draws.points[resample(self.weights(lam), size, rng)]
+
+    @cached_property
+    def metric(self) -> tuple[Array, Array]:
+        """A fine grid of λ from 0, and the length ∫ √Var(ln L) dλ/T up to each."""
+        log_l = self.draws.points.log_l
+        gap = np.where(log_l > -np.inf, log_l.max() - log_l, 0)
+        least = 0.01 * min(self.lam, self.T / max(gap.max(), 1e-100))
+        grid = np.geomspace(least, self.lam, 2 + int(20 * np.log10(self.lam / least)))
+        spread = np.array([np.sqrt(w @ (gap - w @ gap) ** 2) for w in map(self.weights, grid)])
+        # The constant leaves even steps for a likelihood that is flat wherever it is not 0.
+        speed = np.r_[spread[0], (spread[1:] + spread[:-1]) / 2] / self.T + 1e-9 / self.lam
+        return np.r_[0, grid], np.r_[0, np.cumsum(speed * np.diff(grid, prepend=0))]
+
+    @property
+    def length(self) -> float:
+        return float(self.metric[1][-1])
+
+    def schedule(self, steps: int) -> Array:
+        """Values of λ from 0 to `lam`, equally spaced in thermodynamic length."""
+        grid, length = self.metric
+        return np.interp(np.linspace(0, self.length, steps + 1), length, grid)
+
+    def kernels(self, schedule: Array, rng: np.random.Generator) -> list[Kernel]:
+        """A kernel for each λ. Fits go from the posterior to the prior, so that they carry narrow modes along."""
+        knots = self.schedule(min(MOST_KERNELS, int(self.length / SPACING) + 1))
+        nearest = np.rint(np.interp(schedule, knots, np.arange(len(knots)))).astype(int)
+        kernels, mixture, z = {}, None, self.draws.points.z
+        for knot in np.unique(nearest)[::-1]:
+            lam = schedule[nearest == knot].mean()
+            index, weight = thinned(self.weights(lam), 1500 + 200 * z.shape[1], rng)
+            mixture = fit(z[index], weight, mixture)
+            sample = self.sample(lam, TRIALS * len(STRIDES), rng)
+            kernels[knot] = Kernel.tuned(self.evaluator, mixture, sample, powers(self.T, lam), rng)
+        return [kernels[knot] for knot in nearest]
+
+    def starts(self, lam: float, kernel: Kernel, size: int, rng: np.random.Generator) -> Points:
+        """Points in equilibrium at λ: exact draws of the prior, or else the pilot's points after some moves."""
+        if lam == 0 and self.T == 1:
+            return self.evaluator.points(rng.normal(size=(size, self.evaluator.model.prior.dim)))
+        points = self.sample(lam, size, rng)
+        for _ in range(SETTLING):
+            points, _ = kernel.move(self.evaluator, points, powers(self.T, lam), rng)
+        return points
