@@ -89,9 +89,13 @@ class Sum(Likelihood):
             if any(getattr(part, name, None) is None for part in parts):
                 setattr(self, name, None)
 
+    def pieces(self) -> Iterator[tuple[Function, Any]]:
+        """Each part, with the columns of θ that it takes."""
+        return zip(self.parts, self._columns, strict=True)
+
     def _each(self, theta: Array, method: str | None = None) -> Iterator[tuple[Any, Array]]:
         """The columns of θ that each part takes, and its values there."""
-        for part, columns in zip(self.parts, self._columns, strict=True):
+        for part, columns in self.pieces():
             function, own = getattr(part, method) if method else part, np.array(theta[:, columns])
             values = function(own) if getattr(part, "vectorized", False) else [function(row) for row in own]
             yield columns, np.asarray(values)

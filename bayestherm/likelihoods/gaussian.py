@@ -41,6 +41,8 @@ class GaussianNoise(Likelihood):
     ----------
     data, sigma
         The data and their standard deviations.
+    independent, log_normalisation
+        Whether the data are independent given θ, and the constant that makes −χ²/2 a log density.
     """
 
     def __init__(
@@ -63,6 +65,7 @@ class GaussianNoise(Likelihood):
             raise TypeError("`predict` and `jacobian` must be functions of the parameters.")
         self._noise = Noise(covariance, len(self.data), offset)
         self.sigma, self.normalised = self._noise.sigma, normalised
+        self.independent, self.log_normalisation = self._noise.independent, self._noise.log_norm
         self._constant = self._noise.log_norm if normalised else 0.0
         self._prediction, self._derivative, self._batched = predict, jacobian, vectorized
         self._name(parameters)
@@ -78,6 +81,15 @@ class GaussianNoise(Likelihood):
     def pointwise(self, theta: ArrayLike) -> Array:
         """ln p(y_i | the other data, θ), always normalised: shape (..., N)."""
         return self._apply(lambda x: self._of_residual(self._noise.conditionals, x, -np.inf), theta)
+
+    def pulls(self, theta: ArrayLike) -> Array:
+        """Each datum less its mean given the others and θ, in standard deviations: shape (..., N)."""
+        return self._apply(lambda x: self._of_residual(self._noise.pulls, x, np.inf), theta)
+
+    def precision(self) -> Array:
+        """Σ⁻¹ with the offsets projected out: shape (N, N)."""
+        root = self._noise.whiten(np.eye(len(self.data)))
+        return root @ root.T
 
     def best_offset(self, theta: ArrayLike) -> Array:
         """The amplitude of each offset that fits best: shape (..., k)."""

@@ -95,6 +95,15 @@ class Noise:
         pull += (np.log(self._precision) - LOG_2PI) / 2
         return pull
 
+    @property
+    def independent(self) -> bool:
+        """Whether P is diagonal. An offset that is integrated out couples the data."""
+        return not (self.correlated or len(self._offsets))
+
+    def pulls(self, residual: Array) -> Array:
+        """(P r)_i/√P_ii: each residual from what the others predict, in standard deviations."""
+        return self._scale(self.whiten(residual), transpose=True) / np.sqrt(self._precision)
+
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         white = rng.normal(size=(count, len(self.sigma)))
         if not self.correlated:
