@@ -109,7 +109,7 @@ def analyse(path: str, **options: Any) -> None:
     PATH is a run file, or the output of PolyChord, MultiNest, UltraNest, Cobaya or GetDist. An MCMC chain holds no
     evidence; with --model it starts the adaptive engine, which finds ln Z in few calls.
     """
-    from .pipeline import analyse
+    from .pipeline.existing import analyse
 
     _perform(analyse, path, **options)
 

@@ -39,6 +39,9 @@ class Job:
         """`bt.sample` with this job's seed, workers, progress and checkpoint. Each run needs a name of its own."""
         if self.progress:
             print(f"Sampling {name}", file=sys.stderr, flush=True)
+        return sample(model, self.engine or engine, **self.options(name) | options)
+
+    def options(self, name: str) -> dict[str, Any]:
+        """The arguments that this job adds to `bt.sample`, for the run of that name."""
         checkpoint = self.checkpoints and self.checkpoints / f"{quote(name, safe='')}.journal"
-        how = {"seed": self.seed, "checkpoint": checkpoint, "progress": self.progress, **self.parallel}
-        return sample(model, self.engine or engine, **how | options)
+        return {"seed": self.seed, "checkpoint": checkpoint, "progress": self.progress, **self.parallel}

@@ -19,6 +19,9 @@ class Figure:
     draw: Callable[[], Any]
 
 
+Part = str | Table | Figure
+
+
 @dataclass(frozen=True)
 class Chapter:
     """One heading of the report, over sentences in plain words, tables and figures, in the order given.
@@ -27,7 +30,7 @@ class Chapter:
     """
 
     title: str
-    parts: Sequence[str | Table | Figure]
+    parts: Sequence[Part]
     terminal: bool = True
 
 

@@ -19,7 +19,7 @@ from pydantic import ValidationError
 from ..bundled import PIPELINES
 from ..errors import unknown
 from . import analyses
-from .settings import Pipeline, blaming, choose
+from .settings import Pipeline, blaming, choose, wording
 
 LARGEST = 2**20  # bytes
 
@@ -80,16 +80,8 @@ def read(name: str | PathLike[str]) -> PipelineFile:
 
 
 def _explain(path: Path, text: str, fault: Any) -> str:
-    if fault["type"] == "value_error":
-        message = str(fault["ctx"]["error"])
-    elif fault["type"] == "missing":
-        message = "This is required, but missing."
-    else:
-        wanted = "Input should be a table" if fault["type"] in ("model_type", "dict_type") else fault["msg"]
-        message = f"{wanted.replace('tuple', 'list')}, not {fault['input']!r:.60}."
-    line = _line(text, fault["loc"])
-    keys = "".join(f"[{key + 1}]" if isinstance(key, int) else f".{key}" for key in fault["loc"]).lstrip(".")
-    return ", ".join(filter(None, [str(path), line and f"line {line}", keys])) + f": {message}"
+    line, keys = _line(text, fault["loc"]), ".".join(key for key in fault["loc"] if isinstance(key, str))
+    return ", ".join(filter(None, [str(path), line and f"line {line}", keys])) + f": {wording(fault)}"
 
 
 def _line(text: str, place: Sequence[str | int]) -> int:

@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import Annotated, Any, NoReturn, TypeVar
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    NonNegativeInt,
+    PlainValidator,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 from ..errors import unknown
+from ..likelihoods import plugins
+
+Item = TypeVar("Item")
 
 
 def refuse(message: str, *place: str | int) -> NoReturn:
@@ -22,10 +34,21 @@ def blaming(*place: str | int) -> Iterator[None]:
     """Inside a validator, give any failure its place in the file."""
     try:
         yield
-    except ValidationError:
-        raise
+    except ValidationError as error:
+        fault = error.errors()[0]
+        refuse(wording(fault), *place, *fault["loc"])
     except Exception as error:  # users' own code runs here, and may raise anything
         refuse(str(error) if isinstance(error, ValueError | OSError) else repr(error), *place)
+
+
+def wording(fault: Any) -> str:
+    """One of pydantic's errors, in the terms of TOML."""
+    if fault["type"] == "value_error":
+        return str(fault["ctx"]["error"])
+    if fault["type"] == "missing":
+        return "This is required, but missing."
+    wanted = "Input should be a table" if fault["type"] in ("model_type", "dict_type") else fault["msg"]
+    return f"{wanted.replace('tuple', 'list').replace('Tuple', 'List')}; it is {fault['input']!r:.60}."
 
 
 def choose(what: str, given: object, known: Iterable[str]) -> str:
@@ -40,6 +63,22 @@ def choose(what: str, given: object, known: Iterable[str]) -> str:
     raise ValueError(unknown(what, wanted, names).replace(repr(wanted), repr(given), 1))
 
 
+def folder_of(info: ValidationInfo) -> Any:
+    """The folder of the pipeline file, which its paths are relative to."""
+    return (info.context or {}).get("folder", ".")
+
+
+def _function(spec: Any, info: ValidationInfo) -> Callable[..., Any]:
+    if ":" not in str(spec):
+        raise ValueError(f"Name a function as 'file.py:function' or 'module:function', not {spec!r}.")
+    with blaming():
+        return plugins.load(spec, base_dir=folder_of(info))
+
+
+Code = Annotated[Callable[..., Any], PlainValidator(_function)]
+Several = Annotated[tuple[Item, ...], BeforeValidator(lambda x: x if isinstance(x, list | tuple) else [x])]
+
+
 class Section(BaseModel):
     """A table of a pipeline file. Keys may be in any letter case. Unknown keys and bad values are refused."""
 
@@ -48,7 +87,7 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, table: Any) -> Any:
-        if not isinstance(table, dict):
+        if not isinstance(table, dict) or cls.model_config["extra"] == "allow":
             return table
         known: dict[str, Any] = {}
         for key, value in table.items():

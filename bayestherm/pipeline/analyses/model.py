@@ -1,0 +1,68 @@
+"""The thermodynamics of one model, on one engine or several."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from pydantic import Field, ValidationInfo, model_validator
+
+from ...errors import unknown
+from ...model import Model
+from ...record import Support
+from ...run import Run
+from ...samplers.request import requested_support
+from ..job import Job
+from ..models import Plugin, build, load_all
+from ..outcome import Outcome
+from ..priors import Parameters
+from ..sampling import Engine, Sampling
+from ..settings import Code, Several, blaming, folder_of, refuse
+from ..topics import Published, Study, discuss
+
+
+class Settings(Sampling):
+    likelihood: Several[Plugin]
+    parameters: Parameters
+    derived: dict[str, Code] = Field(default_factory=dict)
+    engines: Annotated[Several[Engine], Field(min_length=1)] = ("adaptive",)
+    T: tuple[float, float] | None = None
+    lam: tuple[float, float] | None = None
+    corner: Annotated[Several[str], Field(max_length=15)] = ()
+    learning: bool = True
+    covolume: bool = True
+    published: Published | None = None
+    _model: Model
+    _support: Support
+
+    @model_validator(mode="after")
+    def _build(self, info: ValidationInfo) -> Settings:
+        functions = load_all(self.likelihood, folder_of(info))
+        self._model = model = build(functions, self.parameters, self.derived, self.nan_is_zero)
+        for key in ("T", "lam"):
+            if (ends := getattr(self, key)) and not ends[0] <= 1 <= ends[1]:
+                refuse("Give the range as [low, high]. It must include 1, which is the posterior.", key)
+            with blaming(key):
+                requested_support(**{"T": None, "lam": None, key: ends}, proper=model.prior.proper)
+        self._support = requested_support(self.T, self.lam, model.prior.proper)
+        drawable = [*(p.name for p in model.prior.parameters), *model.derived]
+        for name in set(self.corner) - set(drawable):
+            refuse(unknown("free or derived parameter", name, drawable), "corner")
+        return self
+
+    @property
+    def model(self) -> Model:
+        return self._model
+
+    def study(self, runs: dict[str, Run], job: Job, support: Support | None = None) -> Study:
+        return Study(
+            runs, support or self._support, job.parallel, self.published, self.corner, self.learning, self.covolume
+        )
+
+
+def analyse(settings: Settings, job: Job) -> Outcome:
+    runs = {
+        engine: job.sample(settings.model, engine, engine, T=settings.T, lam=settings.lam, **settings.options(engine))
+        for engine in ([job.engine] if job.engine else dict.fromkeys(settings.engines))
+    }
+    study = settings.study(runs, job)
+    return discuss(study) + study.run_files()

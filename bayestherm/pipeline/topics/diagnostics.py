@@ -1,0 +1,43 @@
+"""How far each run can be trusted."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ...estimate import Estimate
+from ...run import Run
+from ...tables import Table
+from ..outcome import Chapter, Outcome, Part
+
+
+def diagnostics(runs: Mapping[str, Run]) -> Outcome:
+    posteriors = {name: run.at(quiet=True) for name, run in runs.items()}
+    rows = [[name, f"{len(run.log_l):,}", f"{posteriors[name].ess:,.0f}", run.support] for name, run in runs.items()]
+    parts: list[Part] = [Table(["run", "points", "effective at T = λ = 1", "supports"], rows)]
+    summary = {}
+    for name, run in runs.items():
+        if integral := run.diagnostics.get("thermodynamic_integration"):
+            summary["thermodynamic_integration"] = integral
+            parts.append(
+                f"Thermodynamic integration along λ gives ln Z = {_brief(integral)} from {name}'s chains, "
+                f"beside {posteriors[name].log_z} from all their points together."
+            )
+        if run.diagnostics:
+            parts.append(Table([name, ""], [[key.replace("_", " "), _brief(x)] for key, x in run.diagnostics.items()]))
+    summary["diagnostics"] = {name: run.diagnostics for name, run in runs.items()}
+    return Outcome(summary, [Chapter("Diagnostics", parts, terminal=False)])
+
+
+def _brief(x: Any) -> str:
+    if isinstance(x, dict):
+        if "value" in x and "error" in x:
+            return str(Estimate.quoted(x["value"], x["error"]))
+        return ", ".join(f"{key} {_brief(item)}" for key, item in x.items())
+    if isinstance(x, list | tuple | np.ndarray) and len(x) > 4:
+        return f"{len(x)} values, listed in summary.json"
+    if isinstance(x, list | tuple | np.ndarray):
+        return ", ".join(map(_brief, x))
+    return f"{x:.4g}" if isinstance(x, float) else str(x)

@@ -1,0 +1,121 @@
+"""What the topics share: the runs, and the ladders of states along which they are read."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from pydantic import NonNegativeFloat
+
+from ... import thermo
+from ...arrays import Array
+from ...errors import ReliabilityWarning
+from ...record import Range, Support
+from ...run import Run
+from ...state import State
+from ..outcome import Outcome
+from ..settings import Section
+
+RUNGS = 25
+
+
+class Quoted(Section):
+    value: float
+    error: NonNegativeFloat = 0.0
+
+
+class Published(Section):
+    """Values from the literature at T = λ = 1, to print beside ours."""
+
+    source: str
+    log_z: Quoted | None = None
+    entropy: Quoted | None = None
+    kl: Quoted | None = None
+    n_eff: Quoted | None = None
+    gaussian_entropy: Quoted | None = None
+    gaussian_entropy_differenced: Quoted | None = None
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class Study:
+    """Runs of one model, by name. The ladders cover `support`."""
+
+    runs: Mapping[str, Run]
+    support: Support
+    parallel: Mapping[str, Any] = field(default_factory=dict)
+    published: Published | None = None
+    corner: Sequence[str] | None = None
+    learning: bool = True
+    covolume: bool = True
+
+    @cached_property
+    def posteriors(self) -> dict[str, State]:
+        return {name: run.at(quiet=run.fault is not None) for name, run in self.runs.items()}
+
+    @cached_property
+    def answers(self) -> dict[str, Run]:
+        """The runs that have a result, the most precise first."""
+        good = {name: state for name, state in self.posteriors.items() if state.supported}
+        return {
+            name: good[name].run for name in sorted(good, key=lambda x: np.nan_to_num(good[x].log_z.error, nan=1e9))
+        }
+
+    @cached_property
+    def lead(self) -> str:
+        """The name of the run that speaks for all."""
+        return next(iter(self.answers or self.runs))
+
+    @property
+    def main(self) -> Run:
+        return self.runs[self.lead]
+
+    @property
+    def posterior(self) -> State:
+        return self.posteriors[self.lead]
+
+    @cached_property
+    def gaussian(self) -> thermo.Approximation | None:
+        """The Gaussian with the posterior's moments, where its entropy can be compared with the posterior's."""
+        continuous = all(p.kind != "discrete" for p in self.main.parameters)
+        return thermo.moment_matched(self.main) if continuous and np.isfinite(self.posterior.entropy.value) else None
+
+    def run_files(self) -> Outcome:
+        savers = {f"{name}.h5": partial(run.save, covolume=self.covolume) for name, run in self.runs.items()}
+        return Outcome(files=savers)
+
+    def _through_posterior(self, axis: int) -> Range:
+        """The range of T at λ = 1, or of λ at T = 1."""
+        ranges = [sides[axis] for sides in self.support.rectangles if sides[1 - axis][0] <= 1 <= sides[1 - axis][1]]
+        return np.min(ranges, initial=1.0), np.max(ranges, initial=1.0)
+
+    @cached_property
+    def T(self) -> Array:
+        return ladder(*self._through_posterior(0)) if self.main.log_prior is not None else np.ones(1)
+
+    @cached_property
+    def lam(self) -> Array:
+        """Even in ln λ, from where the ensemble begins to leave the prior; and 0 if that is supported."""
+        low, high = self._through_posterior(1)
+        if low > 0:
+            return ladder(low, high)
+        trials = np.logspace(-16, -1, 16)
+        felt = self.main.at(lam=trials, quiet=True).dimension.value > 0.02
+        return np.r_[0, ladder(trials[felt].min(initial=0.1) / 10, high)]
+
+
+def ladder(low: float, high: float) -> Array:
+    """Even in the logarithm on each side of 1, which is always a rung."""
+    per_unit = (RUNGS - 1) / (np.log(high / low) or 1)
+    sides = [np.geomspace(1, end, 1 + int(np.ceil(abs(np.log(end)) * per_unit - 1e-9))) for end in (low, high)]
+    return np.unique(np.concatenate(sides))
+
+
+def quietly() -> AbstractContextManager[Any]:
+    """For a calculation whose gaps the report explains in its own words."""
+    return warnings.catch_warnings(action="ignore", category=ReliabilityWarning)

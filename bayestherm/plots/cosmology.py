@@ -1,0 +1,64 @@
+"""The Hubble diagram."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, resample
+from ..likelihoods import Supernovae
+from ..run import Run
+from .style import COLOURS, axes, logarithmic, styled
+
+__all__ = ["hubble"]
+
+BINS = 12
+
+
+@styled
+def hubble(supernovae: Supernovae, run: Run, *, ax: Any = None) -> Any:
+    """Distance moduli with the run's best fit; below, the residuals and the 68% band of the posterior.
+
+    Any offset in magnitude is taken out of the data. Returns the two axes.
+    """
+    state = run.at()
+    if not state.supported or not set(supernovae.parameters) <= {*run.names, *run.fixed}:
+        raise ValueError(f"A Hubble diagram needs a run with a result for {', '.join(supernovae.parameters)}.")
+    rows = np.r_[run.log_l.argmax(), resample(state.weights, 400, np.random.default_rng(0))]
+    values = run.fixed | dict(zip(run.names, run.theta[rows].T, strict=True))
+    theta = np.column_stack([np.broadcast_to(values[name], len(rows)) for name in supernovae.parameters])
+    z, offsets = supernovae.redshift, supernovae.best_offset(theta).sum(-1)
+    grid = np.geomspace(z.min() / 1.1, z.max() * 1.1, 100)
+    curves = supernovae.modulus(theta, grid) + (offsets - offsets[0])[:, None]
+    moduli = supernovae.data - offsets[0]
+    residuals = moduli - supernovae.predict(theta[0])
+
+    top, bottom = axes(ax, 2, figsize=(5.2, 4.4), sharex=True, height_ratios=[2, 1.1])
+    crowded = len(z) > 8 * BINS
+    marks = {"fmt": "o", "markersize": 1.6 if crowded else 3, "elinewidth": 0.4 if crowded else 0.8, "zorder": 1}
+    marks |= {"color": "0.4", "ecolor": "0.75", "rasterized": len(z) > 5000}
+    top.errorbar(z, moduli, supernovae.sigma, label=f"{len(z):,} data", **marks)
+    top.plot(grid, curves[0], color=COLOURS[0], label="best fit")
+    bottom.errorbar(z, residuals, supernovae.sigma, **marks | ({"color": "0.7", "ecolor": "0.88"} if crowded else {}))
+    bottom.axhline(0, color=COLOURS[0], linewidth=0.8)
+    low, high = np.quantile(curves[1:] - curves[0], [0.16, 0.84], axis=0)
+    bottom.fill_between(grid, low, high, color=COLOURS[0], alpha=0.4, linewidth=0, zorder=2)
+    handles = top.get_legend_handles_labels()[0]
+    if crowded:
+        binned = _binned(z, residuals, supernovae.sigma)
+        handles.append(bottom.errorbar(*binned, fmt="s", markersize=3, color=COLOURS[1], label="weighted means"))
+        reach = np.quantile(np.abs(residuals), 0.9)
+        bottom.set_ylim(-reach, reach)
+    top.set_ylabel(r"distance modulus $\mu$")
+    top.legend(handles=handles)
+    bottom.set(xlabel="redshift $z$", ylabel=r"$\Delta\mu$", xlim=grid[[0, -1]])
+    logarithmic(bottom.xaxis)
+    return np.array([top, bottom])
+
+
+def _binned(z: Array, residuals: Array, sigma: Array) -> tuple[Array, Array, Array]:
+    """Weighted means of equally many points, as a guide to the eye: their errors ignore any correlations."""
+    order, starts = np.argsort(z), np.arange(BINS) * len(z) // BINS
+    weight, redshift, residual = np.add.reduceat((np.array([0 * z + 1, z, residuals]) / sigma**2)[:, order], starts, 1)
+    return redshift / weight, residual / weight, weight**-0.5
