@@ -4,6 +4,7 @@ from .base import Likelihood, bind, named
 from .candles import Supernovae
 from .gaussian import GaussianNoise
 from .plugins import installed, load
+from .readers import bao, supernovae
 from .rulers import BAO
 from .surveys import desi_dr2, union3, union21
 
@@ -12,11 +13,13 @@ __all__ = [
     "GaussianNoise",
     "Likelihood",
     "Supernovae",
+    "bao",
     "bind",
     "desi_dr2",
     "installed",
     "load",
     "named",
+    "supernovae",
     "union3",
     "union21",
 ]

@@ -14,7 +14,7 @@ from .cosmology import SPEED_OF_LIGHT, Universes, parameters_of
 from .distances import Distances, Stage
 from .quadrature import Chebyshev, Direct
 
-QUANTITIES = ("DM_over_rd", "DH_over_rd", "DV_over_rd", "DA_over_rd")
+KINDS = ("DM_over_rd", "DH_over_rd", "DV_over_rd", "DA_over_rd")
 POWERS = np.array([1, 0, 2 / 3, 1])  # of D_M in each; the rest is D_H
 
 
@@ -46,8 +46,11 @@ class BAO(Distances):
         super().__init__(redshift, value, covariance, (*parameters_of(cosmology, curvature), "hr_d"), normalised)
         if isinstance(quantity, str) or len(quantity) != len(self.data):
             raise ValueError(f"Give one quantity for each of the {len(self.data)} data.")
-        kind = np.array([_kind(name, row) for row, name in enumerate(quantity, 1)])
-        self.quantity = tuple(QUANTITIES[k] for k in kind)
+        kinds = [kind_of_quantity(name) for name in quantity]
+        if None in kinds:
+            raise ValueError(unknown("quantity", list(quantity)[kinds.index(None)], KINDS))
+        kind = np.array(kinds)
+        self.quantity = tuple(KINDS[k] for k in kind)
         self._targets, self._index = np.unique(self._x, return_inverse=True)
         self._radial, self._volume = np.flatnonzero(kind == 1), np.flatnonzero(kind == 2)
         self._power = POWERS[kind, None]
@@ -79,8 +82,7 @@ class BAO(Distances):
         return np.concatenate([values * logarithmic, [-values / universes.values["hr_d"]]])
 
 
-def _kind(name: str, row: int) -> int:
+def kind_of_quantity(name: str) -> int | None:
+    """The index in KINDS of a name, however it is spelt."""
     match = re.fullmatch(r"d([mhva])((over|/)?r(d|s|drag))?", re.sub(r"[_\s]", "", str(name).lower()))
-    if match is None:
-        raise ValueError(f"In row {row}: {unknown('quantity', str(name), QUANTITIES)}")
-    return "mhva".index(match[1])
+    return "mhva".index(match[1]) if match else None
