@@ -111,6 +111,8 @@ class Model:
 
     def _checked(self, result: Any, shape: tuple[int | None, ...], theta: Array, what: str) -> Array:
         value = np.asarray(result)
+        if value.shape == shape and value.dtype == float:
+            return value.copy()
         if value.dtype.kind not in "fiub":
             raise ValueError(f"{what} returned {result!r:.80}, which is not a real number, at {self.describe(theta)}.")
         if value.ndim != len(shape) or any(n not in (None, m) for n, m in zip(shape, value.shape, strict=True)):
@@ -122,7 +124,10 @@ class Model:
 
     def log_l(self, theta: Array) -> Array:
         """ln L at points of the free parameters, checked. NaN is left in place only under `nan_is_zero`."""
-        values = self.call(self.log_likelihood, theta)
+        return self.screen(self.call(self.log_likelihood, theta), theta)
+
+    def screen(self, values: Array, theta: Array) -> Array:
+        """Refuse NaN and +inf among values of ln L, and put −inf in place of the values that stand for it."""
         bad = values == np.inf if self.nan_is_zero else ~(values < np.inf)
         if bad.any():
             value, point = values[bad.argmax()], self.describe(theta[bad.argmax()])

@@ -94,6 +94,8 @@ class Prior:
 
     def complete(self, theta: Array) -> Array:
         """A new array with the fixed values put in their places, as the likelihood takes it."""
+        if not self.fixed:
+            return np.array(theta, dtype=float, order="C")
         full = np.empty((len(theta), len(self.names)))
         full[:, self.free], full[:, ~self.free] = theta, list(self.fixed.values())
         return full
