@@ -13,17 +13,12 @@ from ..model import Model
 from ..run import Run
 from ..tables import Printable, Table
 from .pairs import PairSum
-from .refits import Refits, Unavailable
+from .refits import Refits
 from .reweighting import Drops, Posterior
-from .terms import terms_of
+from .terms import Unavailable, terms_of
 
 NOTHING = Estimate(np.nan)
 CONVENTION = "The prior is improper, so F and S depend on its arbitrary constant factor. U and C do not."
-UNMATCHED = (
-    "the pointwise terms do not add up to ln L, so they were read as conditional densities p(x_i | the rest, θ), "
-    "which do not give the density of a pair. For correlated Gaussian data use bt.likelihoods.GaussianNoise. "
-    "F and S are right only if ln L is a normalised density, which cannot be checked."
-)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -158,10 +153,7 @@ class _Study:
 
     def capacity(self) -> Estimate:
         count = self.terms.count
-        if count < 2:
-            raise Unavailable("it leaves out two data, and there is only one.")
-        if not self.terms.has_pairs:
-            raise Unavailable(UNMATCHED)
+        self.terms.require_pairs()
         pairs = PairSum(self.posterior, self.drops)
         total, left = pairs.total() / 2, []
         if len(pairs.listed):

@@ -40,13 +40,11 @@ class PairSum:
         self.posterior, self.terms = posterior, posterior.terms
         trusted = np.flatnonzero(drops.trusted)
         ranked = trusted[np.argsort(-(drops.loss.value + drops.mean.value)[trusted])]
-        self.order, self.blocks = _layout(ranked, everything=not self.terms.independent)
+        self.order, self.blocks = _layout(ranked, everything=isinstance(self.terms, Correlated))
         self.loss = drops.loss.value[self.order]
         self.skipped = np.zeros_like(self.blocks[0].c, dtype=bool)
         self.skipped[:CHECKED, :CHECKED] = True
-        self.noise = (
-            _Noise(self.terms.rho[np.ix_(self.order, self.order)]) if isinstance(self.terms, Correlated) else None
-        )
+        self.noise = _Noise(self.terms, self.order) if isinstance(self.terms, Correlated) else None
         self._gather()
         if self.noise:
             self.noise.skip_strongest(self.skipped)
@@ -72,7 +70,7 @@ class PairSum:
             for block in self.blocks:
                 block.c += scaled[:, block.rows].T @ scaled[:, block.columns]
             if self.noise:
-                self.noise.gather(weight, scaled + root, values[:, self.order])
+                self.noise.gather(weight, scaled + root, values)
 
     def total(self) -> Estimate:
         value, variance = float(self.posterior.weight @ self.linear), 0.0
@@ -102,7 +100,7 @@ class PairSum:
             for block, slope in zip(self.blocks, slopes, strict=True):
                 effect[rows] += np.vecdot(single[:, block.columns] @ slope.T, single[:, block.rows])
             if self.noise:
-                effect[rows] += self.noise.effect(single + 1, values[:, self.order])
+                effect[rows] += self.noise.effect(single + 1, values)
         spread = self.posterior.average(effect)
         return spread - spread.value + Estimate.quoted(value, np.sqrt(variance))
 
@@ -127,12 +125,14 @@ def _layout(ranked: Array, everything: bool) -> tuple[Array, list[Block]]:
 class _Noise:
     """What correlated noise adds to t_ij: ln⟨e^δ⟩ under the weights r_i r_j, which is ⟨δ⟩ if δ varies little."""
 
-    def __init__(self, rho: Array) -> None:
+    def __init__(self, terms: Correlated, order: Array) -> None:
+        self.terms, self.order, rho = terms, order, terms.rho[np.ix_(order, order)]
         self.constant, self.square, self.cross = coupling(rho)
         self.squares, self.products = np.zeros_like(rho), np.zeros_like(rho)
         self.moments = np.zeros((2, len(rho)))
 
-    def gather(self, weight: Array, scaled: Array, z: Array) -> None:
+    def gather(self, weight: Array, scaled: Array, values: Array) -> None:
+        z = self.terms.pulls(values)[:, self.order]
         self.moments += weight @ z, weight @ z**2
         single = z.astype(np.float32)
         once = scaled * single
@@ -157,8 +157,8 @@ class _Noise:
         self.slopes = [(share * x).astype(np.float32) for x in (-varying, 2 * self.square, self.cross)]
         return float((counted * self.constant + varying).sum())
 
-    def effect(self, ratio: Array, z: Array) -> Array:
-        single = z.astype(np.float32)
+    def effect(self, ratio: Array, values: Array) -> Array:
+        single = self.terms.pulls(values)[:, self.order].astype(np.float32)
         once = ratio * single
         sides = ((ratio, ratio), (once * single, ratio), (once, once))
         return sum(np.vecdot(a @ slope, b) for (a, b), slope in zip(sides, self.slopes, strict=True))

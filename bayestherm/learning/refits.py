@@ -12,11 +12,7 @@ from ..estimate import Estimate
 from ..model import Model
 from ..run import Run
 from ..samplers import sample
-from .terms import Terms, slices
-
-
-class Unavailable(Exception):
-    """A quantity cannot be had, for the reason given."""
+from .terms import Terms, Unavailable, slices
 
 
 class Refits:

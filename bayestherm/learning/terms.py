@@ -3,13 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ..arrays import LOG_2PI, Array
+from ..arrays import Array
 from ..model import ZERO, Model
 
 BLOCK = 2**17  # points × data handled at once
+MOST_CORRELATED = 5000  # data; their pairs take a dozen N × N matrices
+UNMATCHED = (
+    "the pointwise terms do not add up to ln L, so they were read as conditional densities p(x_i | the rest, θ), "
+    "which do not give the density of a pair. For correlated Gaussian data use bt.likelihoods.GaussianNoise. "
+    "F and S are right only if ln L is a normalised density, which cannot be checked."
+)
+
+
+class Unavailable(Exception):
+    """A quantity cannot be had, for the reason given."""
 
 
 def slices(points: int, width: int) -> Iterator[slice]:
@@ -35,19 +47,29 @@ def pointwise(model: Model, theta: Array, count: int | None = None) -> Array:
 
 
 class Terms:
-    """Data whose terms come from `model.pointwise`. Arrays have shape (points, data)."""
+    """Data whose terms come from `model.pointwise`, judged at a few points θ. Arrays have shape (points, data)."""
 
     def __init__(self, model: Model, theta: Array) -> None:
         self.model = model
         first = pointwise(model, theta)
         self.count = first.shape[1]
-        # Independent data add up to ln L, apart from a constant that ln L may have left out.
-        gap = first.sum(1) - model.log_l(theta)
-        self.independent = bool(np.ptp(gap) < 0.01)
-        self.has_pairs = self.independent
-        self.missing = float(gap.mean()) if self.independent else 0.0  # what ln L lacks to be a density
-        if not self.independent and not getattr(model.log_likelihood, "normalised", True):
+        # The densities of independent data multiply to L, apart from a constant that ln L may have left out.
+        with np.errstate(invalid="ignore"):
+            gap = self._whole(theta, first) - model.log_l(theta)
+            self.matched = bool(np.ptp(gap) < 0.01)
+        self.missing = float(gap.mean()) if self.matched else 0.0  # what ln L lacks to be a density
+        if not self.matched and not getattr(model.log_likelihood, "normalised", True):
             self.missing = np.nan
+
+    def _whole(self, theta: Array, singles: Array) -> Array:
+        """The normalised ln L."""
+        return singles.sum(1)
+
+    def require_pairs(self) -> None:
+        if not self.matched:
+            raise Unavailable(UNMATCHED)
+        if self.count < 2:
+            raise Unavailable("it leaves out two data, and there is only one.")
 
     def evaluate(self, theta: Array) -> Array:
         """One number for each datum, from which `singles` and `pairs` follow."""
@@ -67,45 +89,93 @@ class Terms:
 
     def remainder(self, theta: Array, dropped: list[int]) -> Array:
         """ln L of the data that are left, with the same constant as ln L has."""
-        values = self.evaluate(theta)
-        if self.independent:  # summed afresh, since the dropped terms may be −inf
-            values[:, dropped] = 0
-            return values.sum(1) - self.missing
-        i, j = np.array(dropped[:1]), np.array(dropped[1:])
-        term = (self.pairs(values, i, j) if len(j) else self.singles(values)[:, i])[:, 0]
+        if not self.matched:
+            return self._divided(theta, dropped)
+        values = self.evaluate(theta)  # summed afresh, since the dropped terms may be −inf
+        values[:, dropped] = 0
+        return values.sum(1) - self.missing
+
+    def _divided(self, theta: Array, dropped: list[int]) -> Array:
+        values, i, j = self.evaluate(theta), np.array(dropped[:1]), np.array(dropped[1:])
+        with np.errstate(invalid="ignore"):
+            term = (self.pairs(values, i, j) if len(j) else self.singles(values)[:, i])[:, 0]
         return self.model.log_l(theta) - np.where(term > -np.inf, term, 0)
 
 
 class Correlated(Terms):
-    """Gaussian data with the precision matrix P. The numbers kept are z_i = (P·residual)_i/√P_ii.
+    """Data of which some have Gaussian noise of precision matrix P. For those, `evaluate` gives the pulls z.
 
     With ρ = P_ij/√(P_ii P_jj), a pair's density is the product of its two conditionals times e^(−δ), where
     δ = constant + square·(z_i² + z_j²) + cross·z_i z_j.
     """
 
-    def __init__(self, model: Model, precision: Array) -> None:
-        self.model, self.count, self.independent, self.has_pairs = model, len(precision), False, True
-        self.noise = model.log_likelihood
-        self.missing = 0.0 if self.noise.normalised else self.noise.log_normalisation
-        self.root = np.sqrt(np.diag(precision))
-        self.peak = np.log(self.root) - LOG_2PI / 2
-        self.rho = precision / self.root / self.root[:, None]
-        np.fill_diagonal(self.rho, 0)
+    def __init__(self, model: Model, theta: Array, parts: list[tuple[Any, Array, slice]]) -> None:
+        self.parts = parts  # each a likelihood, its columns of θ and its data
+        super().__init__(model, theta)
+        self.coupled = np.zeros(self.count, dtype=bool)
+        for *_, data in parts:
+            self.coupled[data] = True
+        self.peak = (pointwise(model, theta[:1]) + self.pulls(self.evaluate(theta[:1])) ** 2 / 2)[0]
+
+    def _whole(self, theta: Array, singles: Array) -> Array:
+        total, full = singles.sum(1), self.model.prior.complete(theta)
+        for part, columns, data in self.parts:
+            total += part(full[:, columns]) + (not part.normalised) * part.log_normalisation - singles[:, data].sum(1)
+        return total
+
+    @cached_property
+    def rho(self) -> Array:
+        rho = np.zeros((self.count, self.count))
+        for part, _, data in self.parts:
+            precision = part.precision()
+            root = np.sqrt(np.diag(precision))
+            rho[data, data] = precision / root / root[:, None]
+        np.fill_diagonal(rho, 0)
+        return rho
+
+    def require_pairs(self) -> None:
+        super().require_pairs()
+        if self.count > MOST_CORRELATED:
+            raise Unavailable(f"with correlated noise it takes up to {MOST_CORRELATED:,} data, not {self.count:,}.")
+        if np.abs(self.rho).max() > 1 - 1e-9:
+            raise Unavailable("two of the data alone fix an offset, so the others cannot predict them.")
 
     def evaluate(self, theta: Array) -> Array:
-        return self.model.call(self.noise.pulls, theta, (self.count,), "The prediction")
+        values = np.empty((len(theta), self.count)) if self.coupled.all() else super().evaluate(theta)
+        full = self.model.prior.complete(theta)
+        for part, columns, data in self.parts:
+            values[:, data] = part.pulls(full[:, columns])
+        return values
+
+    def pulls(self, values: Array) -> Array:
+        return np.where(self.coupled, values, 0)
 
     def singles(self, values: Array) -> Array:
-        return self.peak - values**2 / 2
+        return np.where(self.coupled, self.peak - values**2 / 2, values)
+
+    def _delta(self, values: Array, i: Array, j: Array) -> Array:
+        (constant, square, cross), z = coupling(self.rho[i, j]), self.pulls(values)
+        a, b = z[:, i], z[:, j]
+        return constant + square * (a * a + b * b) + cross * a * b
 
     def pairs(self, values: Array, i: Array, j: Array) -> Array:
-        constant, square, cross = coupling(self.rho[i, j])
-        a, b = values[:, i], values[:, j]
-        return self.peak[i] + self.peak[j] - constant - (square + 0.5) * (a * a + b * b) - cross * a * b
+        return super().pairs(self.singles(values), i, j) - self._delta(values, i, j)
 
     def without(self, values: Array, dropped: int) -> Array:
-        both = self.pairs(values, np.full(self.count, dropped), np.arange(self.count))
-        return super().without(both - self.singles(values)[:, [dropped]], dropped)
+        delta = self._delta(values, np.array([dropped]), np.arange(self.count))
+        return super().without(self.singles(values) - delta, dropped)
+
+    def remainder(self, theta: Array, dropped: list[int]) -> Array:
+        if not self.matched or self.coupled[dropped].all():
+            return self._divided(theta, dropped)
+        # An independent datum is left out of a fresh sum, as its term may be −inf.
+        singles, coupled = pointwise(self.model, theta), [i for i in dropped if self.coupled[i]]
+        impossible = np.isinf(singles[:, self.coupled]).any(1)
+        singles[:, [i for i in dropped if i not in coupled]] = 0
+        with np.errstate(invalid="ignore"):
+            return np.where(
+                impossible, -np.inf, self._whole(theta, singles) - singles[:, coupled].sum(1) - self.missing
+            )
 
 
 def coupling(rho: Array) -> tuple[Array, Array, Array]:
@@ -121,7 +191,20 @@ def terms_of(model: Model, theta: Array) -> Terms:
             "Leaving data out needs each datum's term. Pass pointwise=f to bt.Model, where f(θ) returns ln q(x_i|θ) "
             "for all the data, or build the likelihood with bt.likelihoods.GaussianNoise, which supplies it."
         )
-    own = getattr(model.pointwise, "__self__", None) is model.log_likelihood
-    if own and hasattr(model.log_likelihood, "pulls") and (precision := model.log_likelihood.precision()).ndim == 2:
-        return Correlated(model, precision)
-    return Terms(model, theta)
+    parts, start, point = [], 0, model.prior.complete(theta[:1])
+    if getattr(model.pointwise, "__self__", None) is model.log_likelihood:
+        for part, columns in _leaves(model.log_likelihood, np.arange(len(model.names))):
+            own = point[:, columns]
+            batched = model.vectorized if part is model.log_likelihood else getattr(part, "vectorized", False)
+            stop = start + np.size(part.pointwise(own if batched else own[0]))
+            if hasattr(part, "pulls") and not part.independent:
+                parts.append((part, columns, slice(start, stop)))
+            start = stop
+    return Correlated(model, theta, parts) if parts else Terms(model, theta)
+
+
+def _leaves(likelihood: Any, columns: Array) -> list[tuple[Any, Array]]:
+    """The likelihoods that a sum is made of, each with its columns of θ."""
+    if not hasattr(likelihood, "pieces"):
+        return [(likelihood, columns)]
+    return [leaf for part, own in likelihood.pieces() for leaf in _leaves(part, columns[own])]
