@@ -55,15 +55,15 @@ class Column:
 
     @property
     def span(self) -> Range:
-        """The range to draw: nearly all the probability and a margin, within the prior."""
+        """The range to draw: nearly all the probability and a margin, ending at any wall."""
         finite = np.isfinite(self.values)
         if not finite.any():
             return 0.0, 1.0
         low, high = np.quantile(self.values[finite], [0.005, 0.995], weights=self.weight[finite], method="inverted_cdf")
-        margin = 0.2 * (high - low) or self.step or 0.01 * abs(low) or 1.0
-        least, most = self.parameter.bounds
-        if self.parameter.kind == "periodic":
-            least, most = self.values.min(), self.values.max()
+        least, most = self.values[finite].min(), self.values[finite].max()
+        if high == low and not self.step:
+            return low - (0.01 * abs(low) or 1.0), high + (0.01 * abs(low) or 1.0)
+        margin = 0.2 * (high - low) or self.step
         return max(low - margin, least) - self.step / 2, min(high + margin, most) + self.step / 2
 
 
@@ -182,7 +182,9 @@ def _label(axis: Any, column: Column, span: Range, shown: bool) -> None:
     axis.axes.set(**{f"{axis.axis_name}lim": span})
     far = max(map(abs, span))
     long = far > 300 * (span[1] - span[0])  # many digits would be needed, so write the common part once
-    axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], integer=column.step == 1, min_n_ticks=2, prune="both"))
+    count = 5 if axis.axes.bbox.width < 1.5 * axis.figure.dpi else 6
+    ticks = MaxNLocator(count, steps=[1, 2, 5, 10], integer=column.step == 1).tick_values(*span)
+    axis.set_ticks(ticks[np.abs(ticks - sum(span) / 2) < 0.45 * (span[1] - span[0])])  # clear of the next panel's
     axis.axes.ticklabel_format(axis=axis.axis_name, useOffset=False, style="plain")
     label, power = text(column.parameter.label), int(np.floor(np.log10(span[1] - span[0])))
     if long or abs(power) > 3:
@@ -209,7 +211,7 @@ def _marginal(ax: Axes, column: Column, colour: str) -> None:
 def _contours(ax: Axes, x: Column, y: Column, colour: str) -> None:
     from corner import hist2d
 
-    if not np.isfinite(x.values + y.values).any():
+    if not np.isfinite(x.values + y.values).any() or 0 in (np.ptp(x.values), np.ptp(y.values)):
         return
     spans = [x.span, y.span]
     cells = density.smooth(np.array([x.spread, y.spread]), x.weight, spans, min(x.size, y.size))

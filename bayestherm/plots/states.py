@@ -98,7 +98,7 @@ def curves(states: States, quantities: Sequence[str], *, ax: Any = None) -> Any:
 def evidence(states: States, *, ax: Any = None) -> Any:
     """ln Z along a row of states. With several rows, a second panel shows how each differs from the first."""
     named = _named(states)
-    reference, first = next(iter(named.items()))
+    first = next(iter(named.values()))
     quantity = "log_z" if first.run.normalised else "relative_log_z"
     if len(named) == 1:
         return curve(named, quantity, ax=axes(ax))
@@ -107,7 +107,7 @@ def evidence(states: States, *, ax: Any = None) -> Any:
     for k, (name, state) in enumerate(named.items()):
         gap = getattr(state, quantity) - getattr(first, quantity).value
         band(_abscissa(state)[1], gap, ax=bottom, **_line(k, name) | {"label": None})
-    _finish(bottom, first, f"− {text(reference)}")
+    _finish(bottom, first, r"$\Delta \ln Z$")
     return np.array([top, bottom])
 
 
@@ -119,8 +119,8 @@ def entropy(states: States, gaussian: Approximation | None = None, *, ax: Axes |
         band(first.T, gaussian.at(first.T).entropy, ax=ax, color="black", linewidth=1, label="Gaussian")
         if np.isfinite([p.bounds for p in first.run.parameters]).any():
             cut = gaussian.cut(first.T).entropy
-            band(first.T, cut, ax=ax, color="black", linewidth=1, linestyle="-.", label="Gaussian, cut to the prior")
-        ax.legend()
+            band(first.T, cut, ax=ax, color="black", linewidth=1, linestyle="-.", label="Gaussian, cut to prior")
+        ax.legend(loc="lower right")
     return ax
 
 
@@ -158,12 +158,14 @@ def plane(state: State, quantities: Sequence[str] = ("entropy", "n_eff"), *, ax:
     panels = np.ravel(axes(ax, 1, len(quantities), figsize=(4.1 * len(quantities), 3.2)))
     for panel, quantity in zip(panels, quantities, strict=True):
         label, values = _label(quantity), np.ma.masked_invalid(getattr(state, quantity).value)
-        if values.count():
-            filled = panel.contourf(state.lam, state.T, values, levels=12, cmap="viridis")
-            panel.figure.colorbar(filled, ax=panel, label=label)
-        panel.plot(1, 1, "*", color="white", markeredgecolor="black", markersize=10, clip_on=False, zorder=5)
         limits = {"xlim": (state.lam.min(), state.lam.max()), "ylim": (state.T.min(), state.T.max())}
-        panel.set(xlabel=AXES["lam"], ylabel=AXES["T"], facecolor="0.85", **limits)
+        panel.set(xlabel=AXES["lam"], ylabel=AXES["T"], title=label, facecolor="0.85", **limits)
         logarithmic(panel.xaxis)
         logarithmic(panel.yaxis)
+        if values.count():
+            # Interpolating in T and λ themselves, rather than across the page, would ripple the contours.
+            x, y = ((np.log(v) - np.log(v.min())) / np.ptp(np.log(v)) for v in (state.lam, state.T))
+            filled = panel.contourf(x, y, values, levels=12, cmap="viridis", transform=panel.transAxes)
+            panel.figure.colorbar(filled, ax=panel)
+        panel.plot(1, 1, "*", color="white", markeredgecolor="black", markersize=10, clip_on=False, zorder=5)
     return panels

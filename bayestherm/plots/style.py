@@ -41,6 +41,7 @@ STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,
     "text.usetex": False,
     "xtick.direction": "in",
+    "xtick.major.pad": 5,
     "xtick.top": True,
     "ytick.direction": "in",
     "ytick.right": True,
@@ -106,4 +107,4 @@ def text(label: str) -> str:
             MathTextParser("path").parse(label)
         except (ValueError, RecursionError):
             label = re.sub(r"(?<!\\)\$", r"\\$", label)
-    return f"\N{HAIR SPACE}{label}" if label.startswith("_") else label  # legends skip what starts with "_"
+    return f" {label}" if label.startswith("_") else label  # legends skip what starts with "_"

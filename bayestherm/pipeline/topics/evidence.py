@@ -126,9 +126,14 @@ def _published(study: Study, gaussian: dict[str, Estimate]) -> Outcome:
     }
     quoted = {key: x for key in labels if (x := getattr(published, key))}
     rows = [
-        [labels[key], gaussian.get(key, getattr(study.posterior, key, np.nan)), f"{x.value} ± {x.error}"]
+        [labels[key], gaussian.get(key, getattr(study.posterior, key, np.nan)), _as_quoted(x.value, x.error)]
         for key, x in quoted.items()
     ]
     parts = [Table(["at T = λ = 1", study.lead, published.source], rows), published.remark]
     chapter = Chapter("Against published values", list(filter(None, parts)))
     return Outcome({"published": published.model_dump(exclude_none=True)}, [chapter])
+
+
+def _as_quoted(value: float, error: float) -> str:
+    digits = max(len(np.format_float_positional(x).partition(".")[2]) for x in (value, error))
+    return f"{value:.{digits}f}" + f" ± {error:.{digits}f}" * (error > 0)

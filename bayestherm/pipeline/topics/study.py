@@ -21,7 +21,7 @@ from ...state import State
 from ..outcome import Outcome
 from ..settings import Section
 
-RUNGS = 25
+RUNGS = 31
 
 
 class Quoted(Section):
