@@ -11,17 +11,23 @@ from .closed import (
     NormalVariance,
     Uniform,
 )
+from .experiments import CANDIDATES, MIXTURE_TRUTHS, candidate_log_z, exponential_mixture, lindley_bartlett
 from .family import Family
+from .indifference import GPIPrior, gpi_prior
+from .jeffreys import gpi_log_z, log_jeffreys, probabilities, resolution
 from .one_set import Analysis, LeaveOneOut, analyse, leave_one_out
 from .solvable import Solvable
 
 __all__ = [
+    "CANDIDATES",
+    "MIXTURE_TRUTHS",
     "Analysis",
     "ConjugateMean",
     "Curves",
     "DiscreteMean",
     "Exponential",
     "Family",
+    "GPIPrior",
     "Gamma",
     "LeaveOneOut",
     "NormalMean",
@@ -30,6 +36,14 @@ __all__ = [
     "Solvable",
     "Uniform",
     "analyse",
+    "candidate_log_z",
     "curves",
+    "exponential_mixture",
+    "gpi_log_z",
+    "gpi_prior",
     "leave_one_out",
+    "lindley_bartlett",
+    "log_jeffreys",
+    "probabilities",
+    "resolution",
 ]

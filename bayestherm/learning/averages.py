@@ -19,11 +19,10 @@ from ..run import Run
 from ..samplers import sample
 from ..tables import Printable, Table
 from . import quadrature
-from .family import Family, Point, free_points
+from .family import Family, Point, checked_sizes, free_points
 from .one_set import CONVENTION, analyse
 from .quadrature import Rule, Sets, simulate
 
-LARGEST_SIZE = 20_000
 LEAST_SETS = 200  # by quadrature; fewer would often miss the rare sets that carry much of the capacity
 
 
@@ -124,19 +123,13 @@ def curves(
 
 
 def _checked(family: Family, sizes: ArrayLike, truth: Point | None) -> tuple[Array, Array | None]:
-    if not isinstance(family, Family):
-        raise TypeError("Averages over data need a family: bt.learning.Family(log_density, priors, simulate).")
-    size = np.asarray(sizes, dtype=float)
-    if not (size.size and np.all((size >= 2) & (size <= LARGEST_SIZE) & (size == np.round(size)))):
-        raise ValueError(f"Sample sizes must be whole numbers from 2 to {LARGEST_SIZE:,}, not {sizes!r:.80}.")
-    if not family.prior.dim:
-        raise ValueError("A family with no free parameter learns nothing: its capacity and entropy are 0.")
+    size = checked_sizes(family, sizes, least=2)
     if truth is None and not family.prior.proper:
         raise ValueError("An improper prior has no draws, so there is no average over it. Give truth=.")
     theta = None if truth is None else free_points(family.one, truth)
     if theta is not None and theta.ndim > 1:
         raise ValueError(f"The truth is one point, not an array of shape {theta.shape[:-1]}.")
-    return size.astype(int), theta
+    return size, theta
 
 
 class _Study:

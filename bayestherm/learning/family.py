@@ -14,6 +14,7 @@ from ..errors import unknown
 from ..model import Function, Model
 
 Point = Mapping[str, ArrayLike] | ArrayLike
+LARGEST_SIZE = 20_000
 
 
 class Family:
@@ -83,3 +84,15 @@ def free_points(model: Model, given: Point) -> Array:
     if theta.shape[-1:] != (len(names),) or not np.isfinite(theta).all():
         raise ValueError(f"Give finite values for {', '.join(names)}, by name or on the last axis; not {given!r:.80}.")
     return theta
+
+
+def checked_sizes(family: Family, sizes: ArrayLike, least: int) -> Array:
+    """Sample sizes at which a family can be averaged over data."""
+    if not isinstance(family, Family):
+        raise TypeError("Averages over data need a family: bt.learning.Family(log_density, priors, simulate).")
+    size = np.asarray(sizes, dtype=float)
+    if not (size.size and np.all((size >= least) & (size <= LARGEST_SIZE) & (size == np.round(size)))):
+        raise ValueError(f"Sample sizes must be whole numbers from {least} to {LARGEST_SIZE:,}, not {sizes!r:.80}.")
+    if not family.prior.dim:
+        raise ValueError("A family with no free parameter learns nothing: its capacity and entropy are 0.")
+    return size.astype(int)
