@@ -24,7 +24,7 @@ class Table:
     def of(cls, columns: Mapping[str, Any], title: str = "", note: str = "") -> Table:
         """From named arrays or estimates that broadcast together, with a row for each of the first 20 elements."""
         shape = np.broadcast_shapes(*map(np.shape, columns.values()))
-        full = [x + np.zeros(shape) for x in columns.values()]
+        full = [x + np.zeros(shape) if hasattr(x, "error") else np.broadcast_to(x, shape) for x in columns.values()]
         rows = [[f"{x[i]:g}" if isinstance(x[i], float) else x[i] for x in full] for i in islice(np.ndindex(shape), 20)]
         more = int(np.prod(shape)) - len(rows)
         return cls(list(columns), rows, title, f"and {more:,} more rows\n{note}".strip() if more else note)
