@@ -106,8 +106,9 @@ def _spectrum(model: Model, point: Array) -> tuple[Array, Array, Array]:
 def _diagnose(names: tuple[str, ...], point: Array, values: Array, vectors: Array, norms: Array) -> Degeneracy:
     null = vectors[values <= LEAST_SINGULAR_VALUE]
     if len(null):
-        # In echelon form each direction moves one parameter of its own by 1, and as few others as it can.
+        # In echelon form each direction involves few parameters. The first of them moves by 1.
         leaders = np.sort(linalg.qr(np.round(null, 6), pivoting=True)[-1][: len(null)])
         null = np.linalg.solve(null[:, leaders], null)
-        null = np.where(np.abs(null) > 1e-6, null, 0) * norms[leaders, None] / norms
+        null = np.where(np.abs(null) > 1e-6, null, 0) / norms
+        null /= np.take_along_axis(null, (null != 0).argmax(1)[:, None], 1)
     return Degeneracy(names, point, values, null)

@@ -16,6 +16,7 @@ from .moments import unwrapped
 
 STEP = 0.02  # in standard deviations of the local Gaussian
 MOST_ITERATIONS = 60
+NOT_SMOOTH = "the mode lies at a wall of the prior or likelihood, or its Hessian is singular or undefined"
 
 
 class NoExpansion(Exception):
@@ -47,6 +48,9 @@ class Frame:
             inside = np.isfinite(potential)
             potential[inside] -= self.lam * self.evaluator.log_l(theta[inside])
         return potential
+
+    def moved(self, x: Array, whiten: Array) -> Frame:
+        return replace(self, centre=self.theta(x[None])[0], basis=whiten @ self.basis)
 
     @property
     def origin(self) -> Array:
@@ -83,11 +87,19 @@ def find_mode(evaluator: Evaluator, state: State) -> Frame:
     for _ in range(MOST_ITERATIONS):
         frame, arrived = _improve(frame)
         if arrived:
-            # A cusp, or a flat bottom such as θ⁴, has a curvature that depends on the step.
-            if np.abs(quadratic(frame, frame.origin, 2 * STEP)[2] - np.eye(len(widths))).max() < 0.1:
-                return _improve(frame)[0]
-            break
-    raise NoExpansion("the mode lies at a wall of the prior or likelihood, or its Hessian is singular or undefined")
+            return _polish(frame)
+    raise NoExpansion(NOT_SMOOTH)
+
+
+def _polish(frame: Frame) -> Frame:
+    """A last Newton step, with the leading error of the differences removed."""
+    (_, *fine), (_, *coarse) = (quadratic(frame, frame.origin, step) for step in (STEP, 2 * STEP))
+    # A cusp, or a flat bottom such as θ⁴, has a curvature that depends on the step.
+    if not np.abs(np.array([fine[1], coarse[1]]) - np.eye(len(frame.centre))).max() < 0.1:
+        raise NoExpansion(NOT_SMOOTH)
+    gradient, hessian = (extrapolated(*pair).value for pair in zip(fine, coarse, strict=True))
+    whiten = np.linalg.inv(np.linalg.cholesky(hessian))
+    return frame.moved(-whiten @ gradient @ whiten, whiten)
 
 
 def _improve(frame: Frame) -> tuple[Frame, bool]:
@@ -100,6 +112,5 @@ def _improve(frame: Frame) -> tuple[Frame, bool]:
     trials = np.r_[0.5 ** np.arange(8), 0][:, None] * -(whiten @ gradient @ whiten)
     values = frame(trials)
     best = np.argmin(values)
-    moved = replace(frame, centre=frame.theta(trials[best : best + 1])[0], basis=whiten @ frame.basis)
     settled = value - values[best] < 1e-5 and np.abs(gradient).max() < 0.02
-    return moved, bool(settled and np.abs(curvature - 1).max() < 0.02)
+    return frame.moved(trials[best], whiten), bool(settled and np.abs(curvature - 1).max() < 0.02)

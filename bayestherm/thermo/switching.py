@@ -16,7 +16,7 @@ from ..evaluation import Evaluator, Points, powers
 from ..model import Model
 from ..tables import Printable, Table
 from .kernels import Kernel
-from .protocol import Pilot
+from .protocol import SETTLING, Pilot
 from .work import Average, averages
 
 MOST_STEPS = 10**6
@@ -42,6 +42,7 @@ class Switch(Printable):
     acceptance: float
     T: float
     calls: int
+    seed: int
 
     @property
     def converged(self) -> bool:
@@ -91,6 +92,8 @@ def switch(
         The number of changes of λ, equally spaced in thermodynamic length. One step is the instant switch.
     trajectories
         How many to run in each direction.
+    seed
+        One seed gives one result. Without it a seed is drawn, and kept in the result.
     schedule
         Your own values of λ, rising from 0. They replace `steps` and `lam`.
     execution
@@ -100,12 +103,13 @@ def switch(
         schedule = _checked_schedule(schedule)
         steps, lam = len(schedule) - 1, schedule[-1]
     _check(model, steps, trajectories, T, lam)
-    steps, trajectories, rng = int(steps), int(trajectories), np.random.default_rng(seed)
-    with Evaluator(model, **execution) as evaluator:
+    steps, trajectories = int(steps), int(trajectories)
+    with Evaluator(model, seed=seed, **execution) as evaluator:
+        rng = np.random.default_rng(evaluator.seed)
         pilot = Pilot.draw(evaluator, float(T), float(lam), rng)
         lams = pilot.schedule(steps) if schedule is None else schedule
         kernels = pilot.kernels(lams, rng)
-        evaluator.report("switching", total=evaluator.calls + 2 * steps * trajectories)
+        evaluator.report("switching", total=evaluator.calls + (2 * steps + SETTLING) * trajectories)
         (forward, moved), (reverse, moved_back) = (
             _drive(evaluator, pilot.starts(way[0], moves[0], trajectories, rng), T, way, moves, rng)
             for way, moves in ((lams, kernels), (lams[::-1], kernels[::-1]))
@@ -129,6 +133,7 @@ def switch(
         acceptance=float(np.mean(moved + moved_back or np.nan)),
         T=T,
         calls=evaluator.calls,
+        seed=evaluator.seed,
     )
 
 
