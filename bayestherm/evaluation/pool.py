@@ -49,9 +49,9 @@ def spread(
     The function may be a closure, and goes to each worker once: put what is large in it, and a seed in each task.
     """
     pool, listed = Pool(function, workers, executor), list(tasks)
-    results = [None] * len(listed)
+    results, waiting = [None] * len(listed), enumerate(listed)
     with threads.one_thread, Progress(progress, unit, len(listed)) as display:
-        for index, result, _ in pool.run(enumerate(listed)):
+        for index, result, _ in pool.distribute(lambda: next(waiting, None)):
             results[index] = result
             display.advance(1)
     return results
@@ -62,7 +62,7 @@ class Pool:
 
     def __init__(self, function: Callable[[Any], Any], workers: int | None, executor: Executor | None) -> None:
         self.function, self.size, self.seconds = function, executors.worker_count(workers), float("inf")
-        self.own = executor is None and self.size > 1
+        self.own, self.stopped = executor is None and self.size > 1, False
         self.executor = executors.local(self.size) if self.own else executor and executors.as_executor(executor)
         self.next_count = 0.0 if executor is not None and not workers else float("inf")
         self.key = f"{_PROCESS} {os.getpid()} {next(_serial)}"
@@ -78,20 +78,26 @@ class Pool:
                 "import and open its files, locks or compiled objects there, or pass executor=ThreadPoolExecutor(n)."
             ) from error
 
-    def run(self, tasks: Iterable[tuple[Any, Any]], here: bool = False) -> Iterator[tuple[Any, Any, float]]:
-        """For each (label, task) the label, the result and the seconds taken, in order of completion.
-
-        Tasks are drawn only as workers fall free, so that their size can follow the timings so far.
-        """
-        if self.executor is not None and not here:
-            return self._distribute(self.executor, iter(tasks))
-        return ((label, *_timed(self.function, task)) for label, task in tasks)
+    @property
+    def sent(self) -> bool:
+        """Whether the function has left this process."""
+        return "pickled" in vars(self)
 
     def stop(self) -> None:
         if self.own:
             executors.stop_local(self.executor)
+            self.stopped = True
 
-    def _distribute(self, executor: Executor, tasks: Iterator[tuple[Any, Any]]) -> Iterator[tuple[Any, Any, float]]:
+    def distribute(self, next_task: Callable[[], tuple[Any, Any] | None]) -> Iterator[tuple[Any, Any, float]]:
+        """For each (label, task) the label, the result and the seconds taken, in order of completion.
+
+        A task is asked for whenever a worker falls free, so it can depend on the results so far.
+        """
+        if self.executor is None:
+            yield from ((label, *_timed(self.function, task)) for label, task in iter(next_task, None))
+            return
+        executor = self.executor = executors.local(self.size) if self.stopped else self.executor
+        self.stopped = False
         finished: SimpleQueue[Future[Any]] = SimpleQueue()
         running: dict[Future[Any], tuple[Any, bytes, str | None]] = {}  # label, task, and who asked for the function
 
@@ -104,8 +110,8 @@ class Pool:
 
         try:
             while True:
-                for label, task in itertools.islice(tasks, max(self._capacity() - len(running), 0)):
-                    submit(label, cloudpickle.dumps(task))
+                while len(running) < self._capacity() and (job := next_task()):
+                    submit(job[0], cloudpickle.dumps(job[1]))
                 if not running:
                     return
                 future = finished.get()

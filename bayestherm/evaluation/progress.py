@@ -35,6 +35,11 @@ class Progress:
             self.stage, self.total = ("stopped", None) if failure else ("done", self.count)
             self._write(last=True)
 
+    def describe(self, stage: str, log_z: Estimate | float | None, total: float | None) -> None:
+        """ln Z and the total stay until they are given anew."""
+        self.stage, self.total = stage, total if total is not None and total < float("inf") else self.total
+        self.log_z = self.log_z if log_z is None else log_z
+
     def advance(self, count: int, replayed: bool = False) -> None:
         self.count += count
         self.replayed += count * replayed

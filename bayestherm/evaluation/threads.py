@@ -21,6 +21,11 @@ def limit() -> Any:
     return _libraries(len(sys.modules)).limit(limits=1, user_api="blas")
 
 
+def kernels() -> list[str]:
+    """The processors that the BLAS libraries have chosen their code for."""
+    return sorted({library.get("architecture") or "" for library in _libraries(len(sys.modules)).info()} - {""})
+
+
 class _OneThread:
     """A context that may be nested or shared by threads. The last to leave restores the user's setting."""
 

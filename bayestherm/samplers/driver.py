@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import os
 import platform
-import secrets
 from concurrent.futures import Executor
 from dataclasses import replace
 from importlib import import_module, metadata
@@ -127,12 +126,12 @@ def _sample(
     max_calls = module.MAX_CALLS if max_calls is None else max_calls
     if not (precision > 0 and max_calls >= 1):
         raise ValueError(f"precision and max_calls must be positive, not {precision} and {max_calls}.")
-    seed = secrets.randbits(32) if seed is None else int(seed)
     spent = options["earlier"].calls if "earlier" in options else 0
     settings = {"support": support.rectangles, "precision": precision, "max_calls": max_calls}
     settings |= {key: value for key, value in options.items() if not isinstance(value, Run)}
-    with Evaluator(model, max_calls=max_calls, **how) as evaluator:
-        rng = np.random.default_rng([seed, spent])
+    identity = {"engine": engine, "ranges of (T, lam)": support.rectangles, "precision": precision, **options}
+    with Evaluator(model, max_calls=max_calls, seed=seed, settings=identity, **how) as evaluator:
+        rng = np.random.default_rng([evaluator.seed, spent])
         try:
             if model.prior.dim:
                 draws = module.draw(evaluator, Request(support, precision), rng, **options)
@@ -140,18 +139,18 @@ def _sample(
                 draws = _single_point(evaluator, support)
         except OutOfCalls:
             draws = _nothing(evaluator, f"max_calls = {max_calls:,} ran out before there was any result. Raise it.")
-    run = draws.as_run(model, engine)
-    run = replace(
-        run,
-        calls=spent + evaluator.calls,
-        seed=seed,
-        settings=settings,
-        versions=_versions(engine),
-        derived={
-            name: model.call(f, run.theta, what=f"Derived parameter {name!r}") for name, f in model.derived.items()
-        },
-        diagnostics=run.diagnostics | ({"nan_calls": evaluator.nans} if model.nan_is_zero else {}),
-    )
+        run = draws.as_run(model, engine)
+        run = replace(
+            run,
+            calls=spent + evaluator.calls,
+            seed=evaluator.seed,
+            settings=settings,
+            versions=_versions(engine),
+            derived=evaluator.derived(run.theta),
+            diagnostics=run.diagnostics | ({"nan_calls": evaluator.nans} if model.nan_is_zero else {}),
+        )
+        if evaluator.shows_progress:
+            evaluator.report("done", run.at(quiet=True).log_z)
     if evaluator.nans:
         warn(f"The likelihood returned NaN in {evaluator.nans:,} of {evaluator.calls:,} calls, read as L = 0.")
     if run.fault:

@@ -1,0 +1,92 @@
+"""Continuing a run: the engine starts again from its seed, and the journal answers the batches that it holds."""
+
+from __future__ import annotations
+
+import logging
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from . import identity
+from .chunks import Dispatcher
+from .journal import Batch, Journal
+
+DRIFT = 1e-6  # in z: the most that another processor's rounding is taken to move a point
+SHARE = 0.01  # and its largest share of the spread of recent points, for posteriors far narrower than the prior
+
+
+class Checkpoint:
+    """A journal, verified to be this call's. One that holds no value yet is simply replaced."""
+
+    def __init__(self, journal: Journal, dispatcher: Dispatcher, settings: Mapping[str, Any], max_calls: float) -> None:
+        self.journal, self.prior = journal, dispatcher.model.prior
+        header = identity.describe(dispatcher.model, settings) | {"max_calls": float(max_calls)}
+        self.scale = np.array([np.ptp(x) for x in header["rounded"].values()][: self.prior.dim])
+        self.recent: deque[Array] = deque(maxlen=100)
+        self.spare: dict[tuple[str, bytes], float] = {}
+        if not (held := [batch for batch in journal.batches + journal.abandoned if batch.known.any()]):
+            journal.begin(header)
+            return
+        difference = (
+            identity.header_difference(journal.header, header)
+            or self._smaller_budget(max_calls)
+            or identity.value_difference(held, dispatcher, journal.header["processor"] != header["processor"])
+        )
+        if difference:
+            raise ValueError(
+                f"The checkpoint {journal.path} is from another run: {difference}. "
+                "Give another path, or delete it to start afresh."
+            )
+        journal.begin(None)
+        self._keep(journal.abandoned)
+
+    def _smaller_budget(self, max_calls: float) -> str | None:
+        before = self.journal.header["max_calls"]
+        return f"max_calls = {before:,.0f} there, and may only be raised" if max_calls < before else None
+
+    def recorded(self, position: int, name: str, z: Array, theta: Array) -> Batch | None:
+        """The journal's batch, if it is the one asked for. z may differ by rounding, but θ given alone may not."""
+        if position >= len(self.journal.batches):
+            return None
+        batch = self.journal.batches[position]
+        if batch.name != name or batch.z.shape != z.shape:
+            return None
+        if len(z):
+            self.recent.append(batch.z[0])
+        if np.array_equal(batch.z, z, equal_nan=True) and np.array_equal(batch.theta, theta):
+            return batch
+        return batch if len(z) and self._rounded(batch, z) else None
+
+    def _rounded(self, batch: Batch, z: Array) -> bool:
+        allowed = np.clip(SHARE * np.ptp(np.vstack([batch.z, *self.recent]), axis=0), 1e-13, DRIFT)
+        if not (np.abs(z - batch.z) <= allowed * (1 + np.abs(z))).all():
+            return False
+        theta, log_prior, _ = self.prior.forward(batch.z)
+        theta = theta[log_prior > -np.inf]
+        return theta.shape == batch.theta.shape and np.allclose(theta, batch.theta, rtol=1e-9, atol=1e-9 * self.scale)
+
+    def start(self, batch: Batch) -> None:
+        """Record a new batch, and fill in whatever is known at exactly its points."""
+        if later := self.journal.batches[batch.position :]:
+            logging.getLogger("bayestherm").warning(
+                "The run departs from its checkpoint at batch %d of %d, as it may with a larger max_calls or "
+                "another release. From here on, only values at the very same points are reused.",
+                batch.position + 1,
+                len(self.journal.batches),
+            )
+            self._keep(later)
+            del self.journal.batches[batch.position :]
+        self.journal.add_points(batch)
+        if self.spare:
+            for row, point in enumerate(batch.theta):
+                if (value := self.spare.get((batch.name, point.tobytes()))) is not None:
+                    batch.values[row], batch.known[row] = value, True
+            self.journal.add_values(batch, np.flatnonzero(batch.known))
+
+    def _keep(self, batches: list[Batch]) -> None:
+        for batch in batches:
+            for point, value in zip(batch.theta[batch.known], batch.values[batch.known].tolist(), strict=True):
+                self.spare[batch.name, point.tobytes()] = value

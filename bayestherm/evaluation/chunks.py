@@ -1,0 +1,162 @@
+"""How a batch is cut up.
+
+A chunk is what the likelihood gets in one call. A vectorised one may round differently in another chunk, so chunks
+depend only on the batch's size and position. A task is a number of whole chunks, and may follow workers and timings.
+"""
+
+from __future__ import annotations
+
+import copy
+import time
+from collections.abc import Generator, Iterator
+from concurrent.futures import Executor
+from contextlib import suppress
+from functools import lru_cache
+from itertools import pairwise
+from numbers import Integral
+
+import numpy as np
+
+from ..arrays import Array
+from ..model import Model
+from .pool import Pool
+
+CHUNK = 2048  # most points in one call of a vectorised likelihood, which bounds its memory
+PARTS = 96  # chunks in a batch, which divide evenly among most counts of cores
+EARLY = 128  # batches that are cut down to single points, which costs a cheap likelihood a fixed, small time
+SMALLEST = 8  # points in a chunk after those
+TASK_SECONDS = (0.005, 0.25)  # a shorter task is not worth sending; a longer one hands back the chunks not begun
+
+
+@lru_cache(maxsize=1024)
+def _edges(count: int, parts: int) -> Array:
+    return np.arange(parts + 1) * count // parts
+
+
+def agree(found: Array, expected: Array, allowed: Array | float = 0.0) -> Array:
+    """Whether values differ by no more than allowed, beyond their last digits. Infinities and NaN must be equal."""
+    with np.errstate(invalid="ignore"):
+        close = np.abs(found - expected) <= allowed + 1e-12 * np.abs(expected)
+    return (close & np.isfinite(expected)) | (found == expected) | (np.isnan(found) & np.isnan(expected))
+
+
+class Functions:
+    """What a worker needs of a model. Without the priors it is smaller, and spares workers importing scipy.stats."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, prior = copy.copy(model), copy.copy(model.prior)
+        prior.factors = []
+        vars(prior).pop("table", None)
+        self.model.prior, self.model.priors, self.model.fisher, self.model.pointwise = prior, {}, None, None
+
+    def chunk(self, name: str, theta: Array) -> Array:
+        if name:
+            return self.model.call(self.model.derived[name], theta, what=f"Derived parameter {name!r}")
+        return self.model.call(self.model.log_likelihood, theta)
+
+    def __call__(self, task: tuple[str, Array, list[int]]) -> Array:
+        """Values in the first chunks of a task: as many as begin within the time allowed."""
+        name, theta, edges = task
+        start, values, done, step = time.perf_counter(), [], 0, 1
+        while done < len(edges) - 1:
+            stop = min(done + step, len(edges) - 1)
+            values.append(self.chunk(name, theta[edges[done] : edges[stop]]))
+            if (elapsed := time.perf_counter() - start) > TASK_SECONDS[1]:
+                break
+            # Single points that take microseconds go together, since the clock would cost as much.
+            done, step = stop, (1 if self.model.vectorized or elapsed > 5e-5 * stop else min(stop, 16))
+        return np.concatenate(values)
+
+
+class Dispatcher:
+    """Evaluates the likelihood (named "") or a derived parameter, here or on workers."""
+
+    def __init__(self, model: Model, workers: int | None, executor: Executor | None) -> None:
+        self.model, self.functions = model, Functions(model)
+        self.chunk = getattr(model.log_likelihood, "chunk_size", None)
+        if not (self.chunk is None or (isinstance(self.chunk, Integral) and self.chunk > 0)):
+            raise ValueError(f"The likelihood's chunk_size must be a positive whole number, not {self.chunk!r}.")
+        self.pool = Pool(self.functions, workers, executor)
+        self.pace = TASK_SECONDS[0]  # seconds for a chunk, lately
+        self.compared = self.runs_here = False
+
+    def edges(self, count: int, position: int) -> Array:
+        if not self.model.vectorized:
+            return np.arange(count + 1)
+        parts = 1 if self.chunk else min(count if position < EARLY else count // SMALLEST, PARTS)
+        return _edges(count, max(parts, -(-count // (self.chunk or CHUNK)), 1))
+
+    def at_once(self, name: str, theta: Array, position: int) -> Array:
+        """A whole batch in this process, with the least overhead."""
+        if not self.model.vectorized or len(edges := self.edges(len(theta), position)) == 2:
+            return self.functions.chunk(name, theta)
+        return np.concatenate([self.functions.chunk(name, theta[a:b]) for a, b in pairwise(edges.tolist())])
+
+    def evaluate(self, name: str, theta: Array, edges: Array) -> Array:
+        values = np.empty(len(theta))
+        for rows, found in self.parts(name, theta, edges, np.arange(len(edges) - 1)):
+            values[rows] = found
+        return values
+
+    def parts(self, name: str, theta: Array, edges: Array, chunks: Array) -> Generator[tuple[Array, Array], None, None]:
+        """Rows and their values as they are finished, for some of the chunks."""
+        if self.pool.executor is None or (len(chunks) == 1 and self.runs_here):
+            yield from self._parts_here(name, theta, edges, chunks)
+            return
+        # Shuffled, because slow points tend to come together.
+        waiting, total = np.random.default_rng(0).permutation(chunks).tolist(), len(chunks)
+
+        def next_task() -> tuple[tuple[list[int], Array, list[int]], tuple[str, Array, list[int]]] | None:
+            if not waiting:
+                return None
+            count = self._task_size(len(waiting), total)
+            taken, waiting[-count:] = waiting[-count:], []
+            rows, cuts = _gather(edges, np.array(taken))
+            return (taken, rows, cuts), (name, theta[rows], cuts)
+
+        for (taken, rows, cuts), values, seconds in self.pool.distribute(next_task):
+            done = cuts.index(len(values))
+            waiting += taken[done:]
+            self.pace = max(seconds / done, self.pace / 2)  # one quick point says little about the rest
+            if not (self.compared or name) and np.isfinite(values[: cuts[1]]).any():
+                self._compare(theta[rows[: cuts[1]]], values[: cuts[1]])
+            yield rows[: len(values)], values
+
+    def _parts_here(self, name: str, theta: Array, edges: Array, chunks: Array) -> Iterator[tuple[Array, Array]]:
+        while len(chunks):
+            rows, cuts = _gather(edges, chunks[:CHUNK])
+            values = self.functions((name, theta[rows], cuts))
+            chunks = chunks[cuts.index(len(values)) :]
+            yield rows[: len(values)], values
+
+    def _task_size(self, left: int, total: int) -> int:
+        """Tasks shrink as the batch runs out, so that the workers finish together (guided self-scheduling)."""
+        worth_sending = min(TASK_SECONDS[0] / (self.pace + 1e-9), -(-total // self.pool.size))
+        return int(max(min(left / (3 * self.pool.size), CHUNK), worth_sending, 1))
+
+    def _compare(self, theta: Array, values: Array) -> None:
+        """Workers import the likelihood's module afresh, and so miss whatever this process has changed in it."""
+        self.compared, own = True, None
+        if not self.pool.sent:
+            self.runs_here = True
+            return
+        with suppress(Exception):  # this machine need not be able to run the likelihood
+            own = self.functions.chunk("", theta)
+        if own is None:
+            return
+        same = agree(own, values, 1e-5 * (10 + np.abs(values)))
+        if not same.all() and agree(own, self.functions.chunk("", theta)).all():  # and it is not just noisy
+            self.pool.stop()
+            raise ValueError(
+                f"A worker finds ln L = {values[same.argmin()]:.12g} where this process finds {own[same.argmin()]:.12g}"
+                f", at {self.model.describe(theta[same.argmin()])}. Workers import the likelihood's module afresh: "
+                "keep data in the likelihood itself, not in a global set after import, and give all the same files."
+            )
+        self.runs_here = bool((own == values).all())
+
+
+def _gather(edges: Array, chunks: Array) -> tuple[Array, list[int]]:
+    """The rows of some chunks, and the chunks' edges among those rows."""
+    sizes = edges[chunks + 1] - edges[chunks]
+    ends = sizes.cumsum()
+    return np.arange(ends[-1]) + (edges[chunks] - ends + sizes).repeat(sizes), [0, *ends.tolist()]
