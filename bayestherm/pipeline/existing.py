@@ -16,7 +16,7 @@ from .outcome import Outcome
 from .reading import read
 from .runner import Finished, Task, carry_out
 from .settings import choose
-from .topics import Study, discuss
+from .topics import Study, discuss, run_files
 from .topics.study import quietly
 
 EXPORTS: dict[str, tuple[str, Callable[[Run, Path], object]]] = {
@@ -56,7 +56,8 @@ def analyse(
     def compute(job: Job) -> Outcome:
         study = _study(path, settings, job)
         exports = {EXPORTS[name][0]: partial(EXPORTS[name][1], study.main) for name in formats}
-        return discuss(study) + study.run_files() + Outcome(files=exports if study.answers else {})
+        converted = {} if Path(path).suffix == ".h5" else study.runs
+        return discuss(study) + run_files(converted, study.covolume) + Outcome(files=exports if study.answers else {})
 
     name = Path(path).resolve().stem
     task = Task(f"{name}-analysis", f"Analysis of {path}", command, 1, compute, source=file.text if file else "")

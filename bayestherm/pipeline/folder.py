@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from ..storage import write_whole
 
 SUMMARY = "summary.json"  # moved last, so it marks a finished run
 WORK = "bayestherm-unfinished"
+WORTH_KEEPING = 5.0  # seconds; the checkpoints of a run that fails sooner would only obstruct the corrected one
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,15 @@ def claim(path: str | PathLike[str], overwrite: bool, restart: bool) -> Iterator
             raise OSError(f"Another job is writing to {path}. Wait for it, or choose another --out.") from None
         except OSError as error:
             raise OSError(f"Cannot write results to {path}: {error.strerror}. Choose another --out.") from error
+        begun, fresh = time.monotonic(), not any(folder.checkpoints.iterdir())
         try:
             yield folder
+        except Exception as error:
+            if fresh and time.monotonic() - begun < WORTH_KEEPING:
+                shutil.rmtree(folder.checkpoints, ignore_errors=True)
+            elif isinstance(error, ValueError) and str(folder.checkpoints) in str(error):
+                raise ValueError(f"{error} (--restart deletes it.)") from error
+            raise
         finally:
             if not any(folder.checkpoints.glob("*")):  # finished, or stopped with nothing to continue from
                 shutil.rmtree(work, ignore_errors=True)

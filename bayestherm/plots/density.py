@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..record import Range
 
-BINS = 128
+BINS = 160
 
 
 def smooth(points: Array, weight: Array, ranges: Sequence[Range], size: float) -> Array:
@@ -29,7 +29,7 @@ def smooth(points: Array, weight: Array, ranges: Sequence[Range], size: float) -
     spectrum, box = (np.fft.fftn(x, padded, axes) for x in (counts, np.ones(shape)))
     k = np.stack(np.meshgrid(*(2 * np.pi * np.fft.fftfreq(n) for n in padded), indexing="ij"), -1)
     exponent = np.vecdot(k @ np.atleast_2d(np.cov(cells, aweights=weight, ddof=0)), k) / 2
-    floor = np.vecdot(k, k) * 0.7**2 / 2  # a kernel narrower than the cells would ring
+    floor = np.vecdot(k, k) * 0.4**2 / 2  # a kernel much narrower than the cells would ring
     widths = size ** (-1 / (4 + len(points))) * 0.7 ** np.arange(8)
     power, noise = np.abs(spectrum) ** 2, 4 / size  # four times the true noise, to err towards smooth curves
     kernels = (np.exp(-(width**2) * exponent - floor) for width in widths)

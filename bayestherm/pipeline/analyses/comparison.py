@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Annotated, Any
-from urllib.parse import quote
 
 import numpy as np
 from pydantic import Field, PositiveFloat, ValidationInfo, model_validator
@@ -23,6 +21,7 @@ from ..outcome import Chapter, Figure, Outcome, Part
 from ..priors import Entry, Parameters
 from ..sampling import Engine, Sampling
 from ..settings import Section, Several, blaming, folder_of, refuse
+from ..topics import run_files
 from ..topics.diagnostics import diagnostics
 from ..topics.evidence import CORNER
 
@@ -107,8 +106,7 @@ def analyse(settings: Settings, job: Job) -> Outcome:
         outcome += _models(runs, labels, {name: candidate.odds for name, candidate in settings.models.items()})
     if settings.tension:
         outcome += _tension(halves, runs[settings.tension], labels[settings.tension])
-    files = {f"{quote(name, safe='')}.h5": partial(run.save, covolume=False) for name, run in (runs | halves).items()}
-    return outcome + _parameters(runs, labels) + diagnostics(runs | halves) + Outcome(files=files)
+    return outcome + _parameters(runs, labels) + diagnostics(runs | halves) + run_files(runs | halves, covolume=False)
 
 
 def _models(runs: Mapping[str, Run], labels: Mapping[str, str], odds: Mapping[str, float]) -> Outcome:

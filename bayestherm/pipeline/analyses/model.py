@@ -17,7 +17,7 @@ from ..outcome import Outcome
 from ..priors import Parameters
 from ..sampling import Engine, Sampling
 from ..settings import Code, Several, blaming, folder_of, refuse
-from ..topics import Published, Study, discuss
+from ..topics import Published, Study, discuss, run_files
 
 
 class Settings(Sampling):
@@ -64,5 +64,4 @@ def analyse(settings: Settings, job: Job) -> Outcome:
         engine: job.sample(settings.model, engine, engine, T=settings.T, lam=settings.lam, **settings.options(engine))
         for engine in ([job.engine] if job.engine else dict.fromkeys(settings.engines))
     }
-    study = settings.study(runs, job)
-    return discuss(study) + study.run_files()
+    return discuss(settings.study(runs, job)) + run_files(runs, settings.covolume)

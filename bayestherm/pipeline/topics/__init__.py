@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from ..outcome import Outcome
 from . import data, diagnostics, evidence, tempering
-from .study import Published, Study
+from .study import Published, Study, run_files
 
-__all__ = ["Published", "Study", "discuss"]
+__all__ = ["Published", "Study", "discuss", "run_files"]
 
 TOPICS = (
     evidence.evidence,

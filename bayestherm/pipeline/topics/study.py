@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 from pydantic import NonNegativeFloat
@@ -85,10 +86,6 @@ class Study:
         continuous = all(p.kind != "discrete" for p in self.main.parameters)
         return thermo.moment_matched(self.main) if continuous and np.isfinite(self.posterior.entropy.value) else None
 
-    def run_files(self) -> Outcome:
-        savers = {f"{name}.h5": partial(run.save, covolume=self.covolume) for name, run in self.runs.items()}
-        return Outcome(files=savers)
-
     def _through_posterior(self, axis: int) -> Range:
         """The range of T at λ = 1, or of λ at T = 1."""
         ranges = [sides[axis] for sides in self.support.rectangles if sides[1 - axis][0] <= 1 <= sides[1 - axis][1]]
@@ -107,6 +104,13 @@ class Study:
         trials = np.logspace(-16, -1, 16)
         felt = self.main.at(lam=trials, quiet=True).dimension.value > 0.02
         return np.r_[0, ladder(trials[felt].min(initial=0.1) / 10, high)]
+
+
+def run_files(runs: Mapping[str, Run], covolume: bool) -> Outcome:
+    """NAME.h5 for each run."""
+    return Outcome(
+        files={f"{quote(name, safe='')}.h5": partial(run.save, covolume=covolume) for name, run in runs.items()}
+    )
 
 
 def ladder(low: float, high: float) -> Array:

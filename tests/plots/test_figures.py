@@ -1,0 +1,116 @@
+"""What the figures show is checked against exact answers, by reading it back from the axes."""
+
+import matplotlib as mpl
+import numpy as np
+import pytest
+from exact import split, split_exact
+from matplotlib import pyplot as plt
+from scipy import stats
+
+import bayestherm as bt
+from bayestherm.plots import density
+from bayestherm.plots.style import text
+from bayestherm.priors import Parameter
+from bayestherm.record import Support
+from bayestherm.replicates import Parts
+
+
+@pytest.fixture(autouse=True)
+def no_global_change():
+    plt.figure()  # the first figure settles the backend
+    before = dict(mpl.rcParams)
+    yield
+    plt.close("all")
+    assert dict(mpl.rcParams) == before
+
+
+def run_of(theta, parameters=None, **extras):
+    """A run whose posterior is exactly these draws."""
+    zeros = np.zeros(len(theta))
+    return bt.Run(
+        parameters=parameters or tuple(Parameter(f"x{i}", f"x{i}") for i in range(theta.shape[1])),
+        theta=theta,
+        log_l=zeros,
+        log_prior=zeros,
+        log_weight=zeros,
+        replicates=Parts(np.linspace(0, len(theta), 33).astype(int)),
+        support=Support((((1, 1), (1, 1)),)),
+        engine="draws",
+        **extras,
+    )
+
+
+@pytest.mark.parametrize("correlation", [0, -0.995])
+def test_contours_hold_what_they_claim(correlation):
+    rng, covariance = np.random.default_rng(1), [[1, correlation], [correlation, 1]]
+    grid = bt.plots.corner(run_of(rng.multivariate_normal([0, 0], covariance, 20_000)), gaussian=True)
+    fresh = rng.multivariate_normal([0, 0], covariance, 20_000)
+    posterior, gaussian = grid[1, 0].collections[-1].get_paths(), [line.get_path() for line in grid[1, 0].lines[::-1]]
+    for paths in (posterior, gaussian):
+        assert [path.contains_points(fresh).mean() for path in paths] == pytest.approx([0.95, 0.68], abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("law", "span"),
+    [
+        (stats.Uniform(a=0, b=1), (0, 1)),
+        (stats.Mixture([stats.Normal(mu=-4, sigma=1), stats.Normal(mu=4, sigma=0.3)]), (-8, 6)),
+    ],
+)
+def test_densities_keep_walls_and_narrow_modes(law, span):
+    x = law.sample(20_000, rng=np.random.default_rng(2))
+    cells = density.smooth(x[None], np.full(len(x), 1 / len(x)), [span], len(x))
+    exact = np.diff(law.cdf(np.linspace(*span, density.BINS + 1)))
+    assert np.abs(cells - exact).max() < 0.1 * exact.max()
+
+
+def test_every_kind_of_parameter():
+    rng = np.random.default_rng(3)
+    phase, count, date = (
+        rng.vonmises(0, 20, 4000) % (2 * np.pi),
+        rng.binomial(2, 0.5, 4000),
+        rng.normal(2459e3, 1e-4, 4000),
+    )
+    parameters = (
+        Parameter("phase", r"$\phi$", "periodic", (0, 2 * np.pi)),
+        Parameter("count", r"$\bad{$", "discrete", (0, 2)),
+        Parameter("date", "<b>&"),
+    )
+    derived = {"constant": np.ones(4000), "patchy": np.where(count, phase, np.nan), "none": np.full(4000, np.nan)}
+    grid = bt.plots.corner(run_of(np.c_[phase, count, date], parameters, derived=derived), gaussian=True)
+    grid[0, 0].figure.canvas.draw()
+    assert np.abs(grid[0, 0].get_xlim()).max() < 1.2  # one peak across the seam, and not two halves
+    assert [bar.get_height() for bar in grid[1, 1].patches] == pytest.approx([0.25, 0.5, 0.25], abs=0.03)
+    assert grid[-1, 2].get_xlabel() == "<b>& − 2459000  [$10^{-4}$]"
+
+
+def test_many_parameters_get_marginals_and_not_a_corner():
+    run = run_of(np.random.default_rng(4).normal(np.arange(16), 1, (2000, 16)))
+    with pytest.raises(ValueError, match="marginals"):
+        bt.plots.corner(run)
+    with pytest.raises(ValueError, match="Did you mean 'x12'"):
+        bt.plots.corner(run, ["xx12"])
+    assert [np.mean(ax.get_xlim()) for ax in bt.plots.marginals(run)] == pytest.approx(range(16), abs=0.4)
+
+
+def test_a_curve_on_given_axes_has_the_exact_values_and_gaps_beyond_the_run():
+    T, (_, mine) = np.array([1e-9, 0.5, 1, 10]), plt.subplots()
+    state = bt.sample(split(), seed=1).at(T, quiet=True)
+    assert bt.plots.curve(state, "log_z", ax=mine) is mine
+    drawn = mine.lines[0].get_ydata()
+    assert np.isnan(drawn[0]) and drawn[1:] == pytest.approx(split_exact(T[1:], 1)["log_z"], abs=0.1)
+    with pytest.raises(ValueError, match="Did you mean 'entropy'"):
+        bt.plots.curve(state, "entrophy")
+
+
+def test_a_band_is_one_standard_error():
+    ax = bt.plots.band([0, 1], bt.Estimate.quoted([1, 1], 0.25))
+    assert set(ax.collections[0].get_paths()[0].vertices[:, 1]) == {0.75, 1.25}
+
+
+@pytest.mark.parametrize("label", [r"$\bad{$", "$5 and $_", "a$", "_x", "$x^$", "<b>&", r"$\alpha$ costs \$5"])
+def test_any_label_can_be_drawn(label):
+    ax = bt.plots.band([0, 1], [0, 1], label=text(label))
+    (entry,) = ax.legend().get_texts()
+    assert entry.get_window_extent().width > 0
+    assert text(r"$\Omega_m$") == r"$\Omega_m$"
