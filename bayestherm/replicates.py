@@ -28,10 +28,15 @@ class Parts:
 
     def sums(self, terms: Array) -> Array:
         """Shape (..., points) to (..., 1 + replicates)."""
-        count = len(self.edges) - 1
-        filled = np.flatnonzero(np.diff(self.edges))
+        return self.partial_sums(terms, slice(0, terms.shape[-1]))
+
+    def partial_sums(self, terms: Array, points: slice) -> Array:
+        """What the terms of these consecutive points add to `sums`."""
+        count, edges = len(self.edges) - 1, np.clip(self.edges - points.start, 0, terms.shape[-1])
+        filled = np.flatnonzero(np.diff(edges))
         parts = np.zeros((*terms.shape[:-1], count))
-        parts[..., filled] = np.add.reduceat(terms if self.gain is None else terms * self.gain, self.edges[filled], -1)
+        gained = terms if self.gain is None else terms * self.gain[points]
+        parts[..., filled] = np.add.reduceat(gained, edges[filled], -1)
         whole = parts.sum(-1, keepdims=True)
         total = whole if self.gain is None else terms.sum(-1, keepdims=True)
         return np.concatenate([total, total + (whole - count * parts) / (count - 1)], -1)
@@ -64,6 +69,13 @@ class Resamples:
         size = np.maximum(terms.max(-1, keepdims=True), -terms.min(-1, keepdims=True)) + 1e-300
         scaled = np.multiply(terms, 1 / size, out=np.empty(terms.shape, self.changes.dtype), casting="same_kind")
         return np.concatenate([total, total + size * (scaled @ self.changes)], -1)
+
+    def partial_sums(self, terms: Array, points: slice) -> Array:
+        """What the terms of these consecutive points add to `sums`. They must lie within single precision's range."""
+        rows = terms.reshape(-1, terms.shape[-1])
+        total = (rows @ np.ones(rows.shape[1]))[:, None]
+        shifts = rows.astype(self.changes.dtype) @ self.changes[points]
+        return np.hstack([total, total + shifts]).reshape(*terms.shape[:-1], -1)
 
     def factors(self, index: Array) -> Array:
         return np.c_[np.ones(len(index)), 1 + self.changes[index].astype(float)]
