@@ -7,8 +7,10 @@ import io
 import json
 import os
 import secrets
+import shutil
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,10 +33,13 @@ def check_writable(path: str | os.PathLike[str]) -> None:
 
 def write_whole(path: str | os.PathLike[str], content: bytes | memoryview) -> None:
     """Replace a file in one step, so that a kill, a full disk or an open reader leaves the earlier one whole."""
-    target = Path(path)
+    target = Path(path).resolve()  # a link stays a link
     temporary = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
     try:
         with temporary.open("xb") as file:
+            if target.is_file():
+                with suppress(OSError):  # not every file system has permissions
+                    shutil.copymode(target, temporary)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
@@ -44,7 +49,7 @@ def write_whole(path: str | os.PathLike[str], content: bytes | memoryview) -> No
             error.errno, f"Could not write {target}: {error.strerror}. Any earlier file is unchanged."
         ) from error
     finally:
-        if temporary.exists():
+        with suppress(OSError):
             temporary.unlink()
 
 

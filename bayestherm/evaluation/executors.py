@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import signal
 import sys
@@ -77,7 +78,7 @@ def _last_edit() -> float:
     """When one of the user's imported modules was last changed on disk."""
     latest = _IMPORTED
     for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__")
+        file = inspect.getattr_static(module, "__file__", None)  # a plain look-up would wake lazy modules
         if isinstance(file, str) and not file.startswith((sys.prefix, sys.base_prefix)) and name != "__main__":
             with suppress(OSError):
                 latest = max(latest, os.stat(file).st_mtime)
