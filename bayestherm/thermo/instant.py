@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array
-from ..ensembles import LARGEST_SHARE, RIM_SHARE
+from ..ensembles import RIM_SHARE
 from ..errors import warn
 from ..estimate import Estimate, propagate
 from ..run import Run
 from ..state import Sources, State
 from ..tables import Printable, Table
+
+MOST_ERROR = 0.25  # relative, on the distance of ⟨ln L⟩ from its peak
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,8 +69,7 @@ def instant_switch(
 
 
 def _heavy_tailed(state: State) -> Array:
-    """Whether one point, or the rim of what was explored, carries much of ⟨ln L⟩."""
-    terms = state.weights * -state.run.energies[0][0]
-    total = terms.sum(-1)
-    rim = 0 if state.run.rim is None else terms @ state.run.rim
-    return np.asarray((terms.max(-1) > LARGEST_SHARE[True] * total) | (rim > RIM_SHARE * total))
+    """Whether a few points, or the rim of what was explored, carry much of ⟨ln L⟩."""
+    run, gap = state.run, -state.run.energies[0][0]
+    whole, on_rim = state.average(gap), state.average(gap * (0 if run.rim is None else run.rim))
+    return np.asarray((whole.error > MOST_ERROR * whole.value) | (on_rim.value > RIM_SHARE * whole.value))

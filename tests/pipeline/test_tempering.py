@@ -10,7 +10,7 @@ from bayestherm.pipeline.reading import read
 
 FILE = """
 analysis = "tempering"
-likelihood = "split.py:log_l"
+likelihood.name = "split.py:log_l"
 T = [0.5, 2]
 parameters.x = { prior = "normal", mean = 0, sd = 3 }
 switching = { steps = 20, trajectories = 400 }

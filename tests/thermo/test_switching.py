@@ -107,6 +107,7 @@ def test_a_switch_that_is_too_fast_says_so():
 def test_calls_are_batched_counted_and_repeatable():
     sizes = []
     model = box(2, lambda x: sizes.append(len(x)) or unit_gaussian(x))
+    model.log_likelihood.chunk_size = 1000  # or the evaluator cuts each batch up for workers
     first = thermo.switch(model, 30, 500, seed=3)
     assert first.calls == sum(sizes) > 50 * len(sizes)
     with ThreadPoolExecutor(2) as pool:
