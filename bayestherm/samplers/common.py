@@ -41,8 +41,8 @@ def no_start(points: Points) -> Draws:
     )
 
 
-def warn_imprecise(error: float, wanted: float, limit: str) -> None:
-    warn(f"The run stopped at {limit}, with errors on ln Z {error / wanted:.1f} times those asked for.")
+def warn_imprecise(shortfall: float, limit: str) -> None:
+    warn(f"The run stopped at {limit}, with errors on ln Z {shortfall:.1f} times those asked for.")
 
 
 def vouch(draws: Draws, model: Model, sure: Support) -> Draws:

@@ -75,7 +75,7 @@ def draw(evaluator: Evaluator, request: Request, rng: np.random.Generator, live_
             return replace(draws, fault="max_calls ran out before the live points reached the posterior. Raise it.")
     elif not live_points and error > 1.2 * request.precision:
         full = len(points) * (1 + least / total) > MOST_POINTS
-        warn_imprecise(error, request.precision, f"its limit of {MOST_POINTS:,} points" if full else "max_calls")
+        warn_imprecise(error / request.precision, f"its limit of {MOST_POINTS:,} points" if full else "max_calls")
     return vouch(draws, evaluator.model, _sure(cube, request.support))
 
 

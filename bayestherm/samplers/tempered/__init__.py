@@ -20,6 +20,7 @@ PRECISION = 0.03
 MAX_CALLS = 50_000_000
 SAMPLES = 32  # per walker: in a round of burn-in, and the fewest in a result
 SETTLED = 4  # the last round of burn-in lasts this many autocorrelation times
+KEPT = 0.75  # the most of a history that is used, so that a long run outlasts drifts too slow for burn-in to see
 LEAST_SWAPS = 0.1
 USUAL_POINTS, MOST_ENTRIES = 200_000, 40_000_000  # the second bounds MBAR's table of rungs × points
 
@@ -45,7 +46,18 @@ def draw(evaluator: Evaluator, request: Request, rng: np.random.Generator, walke
         return no_result(first, "the walkers ran off to infinity, so the posterior cannot be normalised.")
     if tau is None:
         return no_result(first, "the chains had not settled within max_calls. Raise it, or try another engine.")
-    return _produce(ladder, evaluator, request, tau)
+    pool, steps = _produce(ladder, evaluator, request.precision, tau)
+    if not pool.fit.connected:
+        return no_result(first, "the rungs share too few points to be compared. Raise max_calls or walkers.")
+    diagnostics = {
+        "thermodynamic_integration": integrate(pool.chain[:, ladder.spine], ladder.powers[ladder.spine, 2]).as_dict(),
+        "walkers": count,
+        "autocorrelation_time": tau,
+        "steps": steps,
+        "rungs": {key: getattr(ladder, key).tolist() for key in ("powers", "parents", "acceptance", "exchange")},
+    }
+    draws = replace(pool.draws(ladder.prior, request.support), diagnostics=diagnostics)
+    return draws if ladder.complete else vouch(draws, evaluator.model, Support((((1.0, 1.0), (1.0, 1.0)),)))
 
 
 def _burn_in(ladder: Ladder, evaluator: Evaluator) -> float | None:
@@ -53,11 +65,11 @@ def _burn_in(ladder: Ladder, evaluator: Evaluator) -> float | None:
     thin = 1
     while 2 * SAMPLES * thin * ladder.walkers[..., 0].size <= evaluator.calls_left:
         evaluator.report("burn-in")
-        chain, _, swapped = ladder.advance(SAMPLES, thin)
+        chain = ladder.advance(SAMPLES, thin)
         tau = thin * _autocorrelation_time(chain, ladder.powers)
         if (lost := ladder.on_rim(ladder.walkers) > RIM_SHARE).any():
             ladder.drop(lost)
-        elif (gaps := np.flatnonzero((swapped < LEAST_SWAPS) & (ladder.parents > 0))).size:
+        elif (gaps := np.flatnonzero((ladder.exchange < LEAST_SWAPS) & (ladder.parents > 0))).size:
             ladder.split(gaps)
         elif SAMPLES * thin >= SETTLED * tau:
             return tau
@@ -83,35 +95,27 @@ def _autocorrelation_time(chain: Array, powers: Array) -> float:
     return float(np.max(len(chain) * (total.mean(0).var(0) + 4 * drift) / (total.var((0, 1)) + 1e-300)))
 
 
-def _produce(ladder: Ladder, evaluator: Evaluator, request: Request, tau: float) -> Draws:
-    """Lengthen the chains until the errors are as asked, or a limit is reached."""
+def _produce(ladder: Ladder, evaluator: Evaluator, precision: float, tau: float) -> tuple[Pool, int]:
+    """Lengthen the chains until the errors are as asked, or a limit is reached. Also returns the steps kept."""
     width, posterior = ladder.walkers[..., 0].size, ladder.spine[-1]
-    allowed = np.where(np.arange(len(ladder)) == posterior, 1, 3) * request.precision
+    allowed = np.where(np.arange(len(ladder)) == posterior, 1, 3) * precision
     thin = int(np.clip(tau / 2, 1, evaluator.calls_left // (SAMPLES * width)))
     most = max(SAMPLES, min(5 * USUAL_POINTS, MOST_ENTRIES // len(ladder)) // width)
     chain, more, guess = np.empty((0, *ladder.walkers.shape)), SAMPLES, None
     while more > 0:
-        added, moved, swapped = ladder.advance(more, thin)
-        chain = np.concatenate([chain, added])
-        pool = Pool(chain, ladder.powers, guess)
+        chain = np.concatenate([chain, ladder.advance(more, thin)])[-int(KEPT * ladder.steps / thin) - 1 :]
+        pool, steps = Pool(chain, ladder.powers, guess), len(chain) * thin
         guess = pool.fit.log_z if pool.fit.connected else None
         shortfall = np.max(pool.log_z.error / allowed) if pool.fit.connected else 2.0
-        wanted = int(len(chain) * min(1.15 * shortfall**2, 8)) + 1 if shortfall > 1 else len(chain)
-        if wanted * width > USUAL_POINTS and thin < tau and len(chain) >= SAMPLES // 2 and wanted >= 2 * SAMPLES:
+        if shortfall <= 1:
+            break
+        wanted = int(len(chain) * min(1.15 * shortfall**2, 8)) + 1
+        if wanted > max(USUAL_POINTS / width, 2 * SAMPLES) and (thin < tau or wanted > most) and thin < 4 * tau:
             chain, thin, wanted = chain[::-2][::-1], 2 * thin, (wanted + 1) // 2
-        more = int(min(wanted - len(chain), most - len(chain), evaluator.calls_left // (thin * width)))
+        wanted = min(wanted, most)
+        more = int(max(wanted - len(chain), wanted / KEPT - ladder.steps / thin))
+        more = int(min(more, evaluator.calls_left // (thin * width)))
         evaluator.report("sampling", pool.log_z[posterior], evaluator.calls + more * thin * width)
-    draws = pool.draws(ladder.prior, request.support)
-    if not pool.fit.connected:
-        return replace(draws, fault="the rungs share too few points to be compared. Raise max_calls or walkers.")
-    if shortfall > 1.2:
-        warn_imprecise(shortfall, 1, "max_calls" if len(chain) < most else "its limit of memory")
-    diagnostics = {
-        "thermodynamic_integration": integrate(chain[:, ladder.spine], ladder.powers[ladder.spine, 2]).as_dict(),
-        "walkers": ladder.walkers.shape[1],
-        "autocorrelation_time": tau,
-        "steps": len(chain) * thin,
-        "rungs": {"powers": ladder.powers.tolist(), "acceptance": moved.tolist(), "exchange": swapped.tolist()},
-    }
-    draws = replace(draws, diagnostics=diagnostics)
-    return draws if ladder.complete else vouch(draws, evaluator.model, Support((((1.0, 1.0), (1.0, 1.0)),)))
+    if shortfall > 1.2 and pool.fit.connected:
+        warn_imprecise(shortfall, "max_calls" if len(chain) < most else "its limit of memory")
+    return pool, steps

@@ -27,6 +27,8 @@ class Ladder:
         self.mover, self.prior = mover, mover.evaluator.model.prior
         self.powers, self.parents, self.walkers = REFERENCE[None], np.array([0]), first[None, :count].copy()
         self.complete = True  # False once a rung is given up because its Z is infinite
+        self.steps = 0
+        self.acceptance = self.exchange = np.zeros(1)  # each rung's latest rates of moves, and of swaps with its parent
         self._recent = [first]  # a sample of each rung, from which the next one is placed and started
 
     def __len__(self) -> int:
@@ -122,8 +124,8 @@ class Ladder:
         self.parents = (np.cumsum(~lost) - 1)[self.parents[~lost]]
         self.powers, self.walkers, self.complete = self.powers[~lost], self.walkers[~lost], False
 
-    def advance(self, samples: int, thin: int) -> tuple[Array, Array, Array]:
-        """Every `thin`-th state of the walkers, and each rung's rates of accepted moves and of swaps with its parent."""
+    def advance(self, samples: int, thin: int) -> Array:
+        """Move and exchange, and return every `thin`-th state of the walkers."""
         chain, moved, swapped = np.empty((samples, *self.walkers.shape)), np.zeros(len(self)), np.zeros(len(self))
         rounds = _disjoint_pairs(self.parents)
         for state in chain:
@@ -132,7 +134,9 @@ class Ladder:
                 for rungs in rounds:
                     swapped[rungs] += self.mover.exchange(self.walkers, self.powers, rungs, self.parents[rungs])
             state[:] = self.walkers
-        return chain, moved / (samples * thin), swapped / (samples * thin)
+        self.steps += samples * thin
+        self.acceptance, self.exchange = moved / (samples * thin), swapped / (samples * thin)
+        return chain
 
 
 def _next_powers(sample: Array, here: Array, end: Array) -> Array:

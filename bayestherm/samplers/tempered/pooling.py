@@ -25,7 +25,7 @@ class Pool:
     """
 
     def __init__(self, chain: Array, powers: Array, guess: Array | None) -> None:
-        self.walkers = chain.transpose(2, 0, 1, 3).reshape(-1, chain.shape[-1])
+        self.chain, self.walkers = chain, chain.transpose(2, 0, 1, 3).reshape(-1, chain.shape[-1])
         log_density = powers @ self.walkers[:, TERMS].T
         log_density += self.walkers[:, JACOBIAN]
         size, rungs = len(self.walkers), len(powers)

@@ -56,12 +56,16 @@ class Mover:
         return accepted
 
     def _propose(self, move: moves.RedBlueMove, z: Array, others: Array) -> tuple[Array, Array]:
-        """These moves act on each coordinate alike, so one call serves all the rungs, laid side by side."""
+        if isinstance(move, moves.StretchMove):
+            each = [move.get_proposal(own, [helpers], self.legacy) for own, helpers in zip(z, others, strict=True)]
+            return np.array([x[0] for x in each]), np.array([x[1] for x in each])
+        # A difference of two helpers does not depend on the walker, so one call serves all rungs, laid side by side.
         rungs, count, dim = z.shape
-        side_by_side, helpers = (x.transpose(1, 0, 2).reshape(count, -1) for x in (z, others))
-        proposed, log_factor = move.get_proposal(side_by_side, [helpers], self.legacy)
-        # The stretch move's factor has the power d − 1, with the d of one rung.
-        return proposed.reshape(count, rungs, dim).transpose(1, 0, 2), log_factor * (dim - 1) / max(rungs * dim - 1, 1)
+        helpers = others.transpose(1, 0, 2).reshape(count, -1)
+        step, log_factor = move.get_proposal(np.zeros_like(helpers), [helpers], self.legacy)
+        # Each rung needs a sign of its own: with one in common they grow correlated, and exchanges are then biased.
+        sign = np.where(self.rng.random((rungs, count, 1)) < 0.5, -1.0, 1.0)
+        return z + sign * step.reshape(count, rungs, dim).transpose(1, 0, 2), log_factor
 
     def exchange(self, walkers: Array, powers: Array, first: Array, second: Array) -> Array:
         """Offer swaps between disjoint pairs of rungs. A walker keeps its place in the ensemble, as its chain."""
