@@ -43,7 +43,8 @@ class Chain:
 
 def chain_run(engine: str, columns: Columns, chains: Sequence[Chain], *, separate: bool, T: float = 1.0) -> Run:
     """Chains that sampled (Lπ)^(1/T). Unless `separate`, their `log_l` is ln(Lπ) and their `log_prior` 0."""
-    settled = [_settled(chain, columns.free) for chain in chains if _checked(chain).any()]
+    usable = (_usable(chain, columns.free) for chain in chains)
+    settled = [_settled(chain, columns.free) for chain in usable if len(chain.weight)]
     if not settled:
         raise ValueError(f"The {engine} chain holds no samples.")
     diagnostics, fault = _verdict(settled, columns.free)
@@ -70,20 +71,20 @@ def chain_run(engine: str, columns: Columns, chains: Sequence[Chain], *, separat
     )
 
 
-def _checked(chain: Chain) -> Array:
-    """Which rows count: those with weight, where the posterior does not vanish."""
+def _usable(chain: Chain, free: Array) -> Chain:
+    """The rows with weight, where the posterior does not vanish."""
     log_p = chain.log_l + chain.log_prior
     for bad, what in (
         (~((chain.weight >= 0) & (chain.weight < np.inf)), "a weight that is negative or not finite"),
         (~(log_p < np.inf), "a log-probability of NaN or +inf"),
+        (~np.isfinite(chain.values)[:, free].all(1), "a parameter that is not finite"),
     ):
         if bad.any():
             raise ValueError(f"Row {bad.argmax() + 1} of {chain.name} has {what}.")
-    return (chain.weight > 0) & (log_p > ZERO)
+    return chain[(chain.weight > 0) & (log_p > ZERO)]
 
 
 def _settled(chain: Chain, free: Array) -> Chain:
-    chain = chain[_checked(chain)]
     share = mixing.burn_in(chain.trace(free, min(len(chain.weight), mixing.LONGEST)))
     return chain[np.searchsorted(np.cumsum(chain.weight), share * chain.weight.sum()) :]
 
