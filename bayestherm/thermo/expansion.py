@@ -80,7 +80,8 @@ def non_gaussianity(
             step = _step(frame)
             c1 = extrapolated(*(_first_order(frame, h, measure == "covolume") for h in (step, 2 * step)))
         except NoExpansion as reason:
-            warn(f"There is no expansion about the mode: {reason}.")
+            if np.all(state.supported):  # or the state has warned already
+                warn(f"There is no expansion about the mode: {reason}.")
             return NonGaussianity(state.T, sampled, Estimate(np.nan), str(reason))
     return NonGaussianity(state.T, sampled, c1)
 
