@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tomllib
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -58,9 +59,10 @@ def parse(path: Path) -> tuple[str, dict[str, Any]]:
     except UnicodeError as error:
         raise ValueError(f"{path} is not UTF-8 text, which TOML requires. Save it again as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
+        lines = (text.split("\n")[int(number) - 1] for number in re.findall(r"at line (\d+),", str(error)))
         raise ValueError(
-            f"{path} is not valid TOML: {error}. Write key = value, with decimal points in numbers, "
-            "text in 'straight single quotes' if it has backslashes, and # before a remark."
+            f"{path} is not valid TOML: {error}{''.join(f' in {line!r:.100}' for line in lines)}. Write key = value, "
+            "with plain spaces, decimal points, 'single quotes' around backslashes, and # before a remark."
         ) from error
 
 

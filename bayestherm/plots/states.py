@@ -116,10 +116,10 @@ def entropy(states: States, gaussian: Approximation | None = None, *, ax: Axes |
     """S(T), beside that of a Gaussian from `thermo.moment_matched`: whole, and cut to the bounds of the prior."""
     ax, first = curve(states, "entropy", ax=axes(ax)), next(iter(_named(states).values()))
     if gaussian is not None:
-        band(first.T, gaussian.at(first.T).entropy, ax=ax, color="black", linewidth=1, label="Gaussian")
+        band(first.T, gaussian.at(first.T).entropy, ax=ax, color="black", linewidth=1, linestyle="--", label="Gaussian")
         if np.isfinite([p.bounds for p in first.run.parameters]).any():
             cut = gaussian.cut(first.T).entropy
-            band(first.T, cut, ax=ax, color="black", linewidth=1, linestyle="-.", label="Gaussian, cut to prior")
+            band(first.T, cut, ax=ax, color="black", linewidth=1, linestyle=":", label="Gaussian, cut to prior")
         ax.legend(loc="lower right")
     return ax
 

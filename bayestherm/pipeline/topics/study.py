@@ -22,7 +22,7 @@ from ...state import State
 from ..outcome import Outcome
 from ..settings import Section
 
-RUNGS = 31
+RUNGS = 32  # roughly
 
 
 class Quoted(Section):
@@ -114,10 +114,12 @@ def run_files(runs: Mapping[str, Run], covolume: bool) -> Outcome:
 
 
 def ladder(low: float, high: float) -> Array:
-    """Even in the logarithm on each side of 1, which is always a rung."""
-    per_unit = (RUNGS - 1) / (np.log(high / low) or 1)
-    sides = [np.geomspace(1, end, 1 + int(np.ceil(abs(np.log(end)) * per_unit - 1e-9))) for end in (low, high)]
-    return np.unique(np.concatenate(sides))
+    """Round numbers, about even in the logarithm: 1, 1.3, 1.6, 2, 2.5... The ends and 1 are always rungs."""
+    start, stop = np.log10([low, high])
+    per_decade = 10 * 2 ** np.round(np.log2(RUNGS / 10 / (stop - start or 1)))
+    steps = np.arange(np.ceil(start * per_decade), stop * per_decade)
+    rungs = [float(f"{x:.2g}") for x in 10 ** (steps / per_decade)]
+    return np.unique(np.clip([low, 1.0, high, *rungs], low, high))
 
 
 def quietly() -> AbstractContextManager[Any]:
