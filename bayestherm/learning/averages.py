@@ -98,28 +98,22 @@ def curves(
     size, theta = _checked(family, sizes, truth)
     if not (precision > 0 and max_sets >= 2):
         raise ValueError(f"precision must be positive and max_sets at least 2, not {precision} and {max_sets}.")
-    options: dict[str, Any] = {"workers": workers, "executor": executor, "progress": progress}
     study = _Study(family, theta, secrets.randbits(32) if seed is None else int(seed))
-    distinct = np.unique(size).tolist()
-    study.rules = dict(zip(distinct, spread(study.rule, distinct, unit="sizes", **options), strict=True))
-    if study.misses_a_mode(distinct[-1]):
-        study.rules = dict.fromkeys(distinct)
-    rows: dict[int, list[Array]] = {n: [] for n in distinct}
-    while tasks := [(n, k) for n in distinct for k in study.wanted(n, rows[n], precision, max_sets)]:
-        for (n, _), row in zip(tasks, spread(study.batch, tasks, unit="batches", **options), strict=True):
-            rows[n].append(row)
-    means = sum(
-        (mean_of(rows[n]) * (size == n)[..., None] for n in distinct if np.isfinite(rows[n]).all()), Estimate(0)
+    rows = study.run(
+        np.unique(size).tolist(), precision, max_sets, {"workers": workers, "executor": executor}, progress
     )
-    failed = [n for n in distinct if not np.isfinite(rows[n]).all()]
-    means += np.where(np.isin(size, failed), np.nan, 0)[..., None] * np.ones(5)
+    failed = [n for n in rows if not np.isfinite(rows[n]).all()]
+    means = Estimate(np.where(np.isin(size, failed), np.nan, 0)[..., None] * np.ones(5))
+    for n in sorted(rows.keys() - failed):
+        means += mean_of(rows[n]) * (size == n)[..., None]
     if failed:
         hint = "" if family.prior.proper else " With an improper prior, the posterior of N − 1 data may be improper."
         warn(f"NaN at N = {failed}: neither quadrature nor sampling could integrate some data sets.{hint}")
     elif (rough := means[..., 3].error > precision).any():
         warn(f"max_sets = {max_sets:,} ran out before the precision was reached, at N = {size[rough].tolist()}.")
     sets = np.vectorize(lambda n: len(rows[n]) * study.batch_size(n))(size)
-    return Curves(size, *(means[..., k] for k in range(5)), sets, family.prior.dim, family.prior.proper)  # type: ignore[arg-type,call-arg]
+    F, U, S, C, loss = (means[..., k] for k in range(5))
+    return Curves(size, F, U, S, C, loss, sets, family.prior.dim, family.prior.proper)
 
 
 def _checked(family: Family, sizes: ArrayLike, truth: Point | None) -> tuple[Array, Array | None]:
@@ -138,6 +132,22 @@ class _Study:
     def __init__(self, family: Family, truth: Array | None, seed: int) -> None:
         self.family, self.truth, self.seed = family, truth, seed
         self.rules: dict[int, Rule | None] = {}
+
+    def run(
+        self, sizes: list[int], precision: float, max_sets: int, where: dict[str, Any], progress: bool | None
+    ) -> dict[int, list[Array]]:
+        """The means of every batch, by size. Rounds go on until each size has its precision."""
+        self.rules = dict(zip(sizes, spread(self.rule, sizes, progress=False, **where), strict=True))
+        if self.misses_a_mode(sizes[-1]):
+            self.rules = dict.fromkeys(sizes)
+        rows: dict[int, list[Array]] = {n: [] for n in sizes}
+        while tasks := [(n, k) for n in sizes for k in self.wanted(n, rows[n], precision, max_sets)]:
+            show = progress if rows[sizes[0]] else False
+            for (n, _), row in zip(
+                tasks, spread(self.batch, tasks, progress=show, unit="batches", **where), strict=True
+            ):
+                rows[n].append(row)
+        return rows
 
     def rule(self, size: int) -> Rule | None:
         if self.family.prior.dim > quadrature.MOST_PARAMETERS:

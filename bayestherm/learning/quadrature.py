@@ -15,7 +15,7 @@ from .terms import pointwise
 
 MOST_PARAMETERS = 6
 FLOOR = -200.0  # stands for ln q = −inf, so that dividing by q restores the region that a datum ruled out
-ROWS = 32  # large sets pair this many of the most influential data with all others, and as many of the rest
+ROWS = 16  # large sets pair this many of the most influential data with all others, and as many of the rest
 WATCHED = 8  # drops whose weights are checked
 COMPONENTS = 8
 MOST_TERMS = 2**25  # nodes × data in one integral

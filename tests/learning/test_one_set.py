@@ -1,9 +1,11 @@
 import tracemalloc
+import warnings
 from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pytest
+from benchmarks._solvable import arviz_loo, regression_draws
 from exact import assert_within, reference
 from scipy import special, stats
 
@@ -151,42 +153,37 @@ def test_sampled_pairs_agree_with_all_pairs(monkeypatch):
     assert_within(sampled.capacity - learning.analyse(run).capacity, 0, 0.01)
 
 
-def exact_draws(x, count, seed):
-    """A run of independent draws from the posterior of a normal mean, with bootstrap replicates."""
-    rng, model = np.random.default_rng(seed), learning.NormalMean().family().model(x)
-    theta = rng.normal(x.mean(), len(x) ** -0.5, (count, 1))
-    log_l = -len(x) * (theta[:, 0] - x.mean()) ** 2 / 2
-    return bt.Run(
-        parameters=model.prior.parameters,
-        theta=theta,
-        log_l=log_l,
-        log_prior=np.zeros(count),
-        log_weight=-log_l,
-        replicates=Resamples((rng.poisson(size=(count, 32)) - 1).astype(np.float32)),
-        support=bt.record.Support((((1, 1), (1, 1)),)),
-        engine="exact",
-        normalised=False,
-        model=model,
-    )
-
-
-def test_errors_are_calibrated():
-    x = np.random.default_rng(0).normal(size=60)
-    results = [learning.analyse(exact_draws(x, 3000, seed)) for seed in range(40)]
-    energy = -np.mean(stats.norm(x.mean() - (x - x.mean()) / 59, np.sqrt(60 / 59)).logpdf(x))
-    capacity = marginal(x, np.eye(60) + 1e4)[3]
+@pytest.mark.parametrize("bootstrap", [False, True])
+def test_errors_are_calibrated(bootstrap):
+    results, rng = [], np.random.default_rng(0)
+    for seed in range(40):
+        run = regression_draws(60, 2000, seed)
+        if bootstrap:
+            run = replace(run, replicates=Resamples((rng.poisson(size=(2000, 32)) - 1).astype(np.float32)))
+        results.append(learning.analyse(run))
+    design = np.c_[np.ones(60), np.linspace(-1, 1, 60)]
+    _, energy, _, capacity = marginal(run.model.log_likelihood.data, np.eye(60) + 1e4 * design @ design.T)
     for name, truth in (("energy", energy), ("capacity", capacity)):
         pulls = [(getattr(r, name).value - truth) / getattr(r, name).error for r in results]
         assert 0.72 < np.sqrt(np.mean(np.square(pulls))) < 1.29
 
 
+def test_leave_one_out_agrees_with_arviz():
+    with warnings.catch_warnings(action="ignore"):
+        arviz = pytest.importorskip("arviz")
+    run = regression_draws(50, 4000)
+    ours, theirs = learning.leave_one_out(run), arviz_loo(arviz, run)
+    assert_within(ours.log_predictive, theirs, 0.02)
+    assert_within(-50 * ours.energy, theirs.sum(), 0.05)
+
+
 def test_ten_thousand_data_need_little_memory():
-    run = exact_draws(np.random.default_rng(0).normal(size=10_000), 2000, 0)
+    run = regression_draws(10_000, 2000)
     tracemalloc.start()
     result = learning.analyse(run)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert_within(result.capacity, 0.5, 0.2)
+    assert_within(result.capacity, 1, 0.25)
     assert peak < 100e6  # all the terms would take 160 MB, and all the pairs 800
 
 
