@@ -130,8 +130,11 @@ class Sum(Likelihood):
         """The parts' whitened Jacobians, one above the other: shape (..., N, d)."""
 
         def stacked(x: Array) -> Array:
-            place = np.eye(x.shape[1])
-            return np.concatenate([values @ place[columns] for columns, values in self._each(x, "jacobian")], 1)
+            blocks = []
+            for columns, values in self._each(x, "jacobian"):
+                blocks.append(np.zeros((*values.shape[:2], x.shape[1])))
+                blocks[-1][..., columns] = values
+            return np.concatenate(blocks, 1)
 
         return self._apply(stacked, theta)
 

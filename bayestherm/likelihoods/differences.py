@@ -37,15 +37,16 @@ def _partial(function: Function, theta: Array, centre: Array, unit: Array, j: in
         signal = np.maximum(change, 1e-300)
         rounding = epsilon * size[rows] / signal
         curvature = np.maximum(np.maximum(bend - 4 * epsilon * size[rows], 0) / signal, change / size[rows]) ** 2
-        error = np.minimum(rounding + curvature, 1e300)
+        unseen = (change == 0) & (bend == 0)  # f is flat here, unless a longer step finds a clear slope
+        error = np.where(unseen & (least[rows] == np.inf), 0.1, np.minimum(rounding + curvature, 1e300))
         better = error < least[rows]
         best[rows[better]], least[rows[better]] = (first / step[:, None])[better], error[better]
 
         # Rounding falls as 1/step and curvature grows as step².
         factor = np.nan_to_num((rounding / curvature) ** (1 / 3), nan=0.0).clip(1 / MOST_CHANGE, MOST_CHANGE)
-        unseen = (change == 0) & (bend == 0)  # perhaps θ is tiny only by chance
+        flat = unseen & (x != 0) & (step > 0.01 * np.maximum(np.abs(x), 1))
         step = np.where(unseen, np.maximum(step * factor, epsilon ** (1 / 3)), step * factor)
-        again = ~(error <= ACCURACY) & ((factor < 0.5) | (factor > 2))
+        again = ~(error <= ACCURACY) & ~flat & ((factor < 0.5) | (factor > 2))
         rows, step = rows[again], step[again]
         if not len(rows):
             break
@@ -66,7 +67,7 @@ def _stencil(function: Function, theta: Array, centre: Array, step: Array, j: in
 
     up, down = change(slice(None), step), change(slice(None), -step)
     first, second = (up - down) / 2, up + down
-    has_up, has_down = np.isfinite(up).all(1), np.isfinite(down).all(1)
+    has_up, has_down = (np.asarray(np.isfinite(side).all(1)) for side in (up, down))
     for near, edge, sign in ((up, has_up & ~has_down, 1), (down, has_down & ~has_up, -1)):
         if edge.any():
             second[edge] = change(edge, 2 * sign * step[edge]) - 2 * near[edge]

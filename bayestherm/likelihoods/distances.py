@@ -29,6 +29,7 @@ PROBES = {
     "omega_k": (0.0,),
     "hr_d": (50.0,),
 }
+ROUNDING = 1e-26  # a roughness that more nodes would not lower
 MOST_REDSHIFT = 20.0
 
 
@@ -59,7 +60,7 @@ class Compressed(Stage):
     def __init__(self, rule: Rule, noise: Noise, data: Array, anchor: Array, interpolation: Array) -> None:
         super().__init__(rule, noise, data, anchor)
         self._interpolation = interpolation
-        both = np.linalg.qr(noise.whiten(np.vstack([interpolation.T, self._gap])).T, mode="r")
+        both = np.asarray(np.linalg.qr(noise.whiten(np.vstack([interpolation.T, self._gap])).T, mode="r"))
         self._triangle, self._target = np.ascontiguousarray(both[:, :-1]), both[:, -1:].copy()
 
     def predict(self, values: Array) -> Array:
@@ -131,28 +132,29 @@ class Distances(GaussianNoise):
             stage = self._stage(self.nodes)
             chi2, roughness = trial(stage)
             if np.allclose(chi2, exact, rtol=1e-12, atol=2 * TOLERANCE):
-                self._limit = max(4 * roughness.max(), 1e-24)
+                self._limit = 1.2 * roughness.max()
                 break
         else:
-            self._limit = 1e-24
+            self._limit = 0.0
         self._stages = [stage]
 
     def _compute(self, finish: Callable[[Stage, Universes, Array], Array], theta: Array, level: int = 0) -> Array:
         """A result for each point, from the first stage that resolves it."""
         if level == len(self._stages):
-            self._stages[level : level + 1] = [self._stage((2 * self.nodes, 4 * self.nodes, None)[level - 1])]
-        stage = self._stages[level]
+            self._stages[level : level + 1] = [self._stage((2 * self.nodes, 3 * self.nodes, None)[level - 1])]
+        # A series that converges slowly has more beyond its last terms, so the finer stages must do better.
+        stage, limit = self._stages[level], max(self._limit * 1e-3**level, ROUNDING)
 
         def block(x: Array) -> Array:
             universes = Universes(self.parameters, x, stage.rule)
             values, series = self._observe(universes)
-            result, rough = finish(stage, universes, values), stage.rule.roughness(series) > self._limit
+            result, rough = finish(stage, universes, values), stage.rule.roughness(series) > limit
             if np.count_nonzero(rough):
                 result[rough] = self._compute(finish, x[rough], level + 1)
             return result
 
         with np.errstate(all="ignore"):
-            return in_blocks(block, theta, 10 * stage.rule.size)  # small enough to stay in the processor's cache
+            return in_blocks(block, theta, 10 * stage.rule.size)  # arrays that fit the cache, and malloc reuses
 
     def _chi2(self, theta: Array) -> Array:
         return np.fmin(self._compute(lambda stage, _, values: stage.chi2(values), theta), np.inf)

@@ -18,6 +18,7 @@ from ..arrays import Array
 FilePath = str | os.PathLike[str]
 LARGEST = 2**30  # bytes
 COMMENT = re.compile(r"""(?m)^[ \t"']*#(?!N/A|[A-Z/0]+[!?]).*""")  # but not a spreadsheet's #N/A or #VALUE!
+NUMERIC_LINE = re.compile(r"""(?mi)^[ \t"';,|]*[-+]?(?:[\d.]|nan|inf)(?:[-+\d.ed \t"';,|]|nan|inf)*+$""")
 
 
 def existing(path: FilePath) -> Path:
@@ -71,36 +72,39 @@ def to_number(text: str) -> float:
 
 def read_covariance(path: FilePath, size: int) -> Array:
     """A size × size matrix from a .npy file, a FITS image, or text in any layout, which may begin with the size."""
-    file = existing(path)
+    file, place = existing(path), ""
     with naming(file):
-        kind = kind_of(file)
-        if kind == "fits":
+        if (kind := kind_of(file)) == "fits":
             from astropy.io import fits
 
-            values = np.array(fits.getdata(file, memmap=False).tolist(), dtype=float)
+            values = np.array(fits.getdata(file, memmap=False).tolist(), dtype=float).ravel()
+        elif kind == "npy":
+            values = np.load(file, allow_pickle=False).astype(float).ravel()
         else:
-            values = np.load(file, allow_pickle=False) if kind == "npy" else _numbers(text_of(file))
-        values = values.ravel()
+            values, place = _numbers(text_of(file), size)
         extra = len(values) - size**2
         if extra not in (0, 1, 2) or (values[:extra] != size).any():
             raise ValueError(
                 f"The table has {size} rows, so the covariance needs {size} × {size} = {size**2:,} numbers, "
-                f"after an optional line with the size. This file has {len(values):,} in all."
+                f"after an optional line with the size. This file has {len(values):,}{place}."
             )
-        return values[extra:].reshape(size, size).astype(float)
+        return values[extra:].reshape(size, size)
 
 
-def _numbers(text: str) -> Array:
-    """Every number below any title."""
+def _numbers(text: str, size: int) -> tuple[Array, str]:
+    """Every number below any title, and words on where they lie, for when they are too few or too many."""
     text = COMMENT.sub("", text) if "#" in text else text
-    top = re.search(r"""(?m)^[ \t"';,|]*[-+]?[\d.][-+\d.eEdD \t"';,|]*$""", text)
-    start = top.start() if top else len(text)
-    body = text[start:]
+    top = NUMERIC_LINE.search(text)
+    body, title = (text[top.start() :], text.count("\n", 0, top.start())) if top else ("", 0)
     decimal_commas = "." not in body and not re.search(r",[-+\deE]*,|[eE][-+]?\d+,|, ", body)
     lines = body.translate(str.maketrans(""",;|"'Dd""", ("." if decimal_commas else " ") + "    ee")).split("\n")
     try:
-        return np.fromiter(map(float, chain.from_iterable(map(str.split, lines))), float)
+        values = np.fromiter(map(float, chain.from_iterable(map(str.split, lines))), float)
     except ValueError:
-        line = next(i for i, words in enumerate(map(str.split, lines)) if not all(map(is_number, words)))
-        line += text.count("\n", 0, start)
+        line = title + next(i for i, words in enumerate(map(str.split, lines)) if not all(map(is_number, words)))
         raise ValueError(f"Line {line + 1} is not all numbers: {text.splitlines()[line]!r:.80}") from None
+    place = f" from line {title + 1} on" if title else ""
+    widths = [len(line.split()) for line in lines] if len(lines) <= 3 * size else []
+    if size in widths and (odd := [i for i, width in enumerate(widths) if width > 2 and width != size]):
+        place += f", and line {title + odd[0] + 1} has {widths[odd[0]]}"
+    return values, place

@@ -89,9 +89,9 @@ class Noise:
 
     def conditionals(self, residual: Array) -> Array:
         """ln p(r_i | the others) = ½ ln(P_ii/2π) − (P r)_i²/(2 P_ii)."""
-        pull = self._scale(self.whiten(residual), transpose=True)
+        pull = self.pulls(residual)
         pull *= pull
-        pull *= -0.5 / self._precision
+        pull *= -0.5
         pull += (np.log(self._precision) - LOG_2PI) / 2
         return pull
 
@@ -102,7 +102,7 @@ class Noise:
 
     def pulls(self, residual: Array) -> Array:
         """(P r)_i/√P_ii: each residual from what the others predict, in standard deviations."""
-        return self._scale(self.whiten(residual), transpose=True) / np.sqrt(self._precision)
+        return self._scale(self.whiten(residual), transpose=True) * self._precision**-0.5
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         white = rng.normal(size=(count, len(self.sigma)))

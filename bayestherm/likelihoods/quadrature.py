@@ -32,7 +32,7 @@ class Rule:
 class Direct(Rule):
     """Gauss–Legendre panels that end at every target: slow, and the standard that the fast rule is held to."""
 
-    PANELS, ORDER = 256, 4
+    PANELS, ORDER = 512, 4
 
     def __init__(self, targets: Array) -> None:
         edges = np.union1d(np.linspace(0, targets.max(), self.PANELS + 1), targets)
@@ -44,7 +44,8 @@ class Direct(Rule):
     def mean(self, values: Array) -> Array:
         inner = values[..., : self._weights.size, :].reshape(*values.shape[:-2], *self._weights.shape, values.shape[-1])
         panels = np.einsum("pk,...pkn->...pn", self._weights, inner)
-        return panels.cumsum(-2)[..., self._ends, :] / self.targets
+        undefined = 0 * values[..., self._weights.size :, :]  # a NaN at a target, which no node lies on
+        return panels.cumsum(-2)[..., self._ends, :] / self.targets + undefined
 
 
 class Chebyshev(Rule):

@@ -131,8 +131,9 @@ def _layouts(lines: Lines, is_header: IsHeader) -> Iterator[tuple[list[str], str
     for separator in SEPARATORS:
         top = [_split(line, separator) for _, line in plain[:TOP]]
         if (start := next((i for i, cells in enumerate(top) if _is_row(cells)), None)) is not None:
-            headed = start and sum(map(bool, top[start - 1])) == sum(map(bool, top[start]))
-            yield top[start - 1] if headed else [], separator, plain[start:]
+            above = top[start - 1] if start and sum(map(bool, top[start - 1])) == sum(map(bool, top[start])) else []
+            damaged = any(map(is_number, above))  # a first row with a bad cell, and not a header of unknown names
+            yield [] if damaged else above, separator, plain[start - damaged :]
 
 
 def _is_row(cells: list[str]) -> bool:
