@@ -14,6 +14,7 @@ BLOCK = 2**16  # states × points handled at once: what stays in a processor's c
 GROUP = 64  # states that share one reading of the replicates, which would otherwise be most of the cost
 CUT = -200.0  # weights below e^CUT of the largest are exactly 0, which also avoids slow denormal arithmetic
 RIM_SHARE = 0.005
+LARGEST_STRETCH = 0.03
 # Inside its range an engine has looked for trouble. Outside it the weights are the only witness, so more is asked.
 LEAST_SIZE = {True: 30.0, False: 100.0}
 LARGEST_SHARE = {True: 0.1, False: 0.025}
@@ -77,7 +78,22 @@ class Ensembles:
     def moments(self) -> Moments:
         groups = np.array_split(np.arange(len(self.T)), -(-len(self.T) // max(GROUP, BLOCK // len(self.log_volume))))
         with np.errstate(all="ignore"):
-            return Moments(*map(np.concatenate, zip(*map(self._moments, groups), strict=True)))
+            moments = Moments(*map(np.concatenate, zip(*map(self._moments, groups), strict=True)))
+        if self.record.from_prior and self.columns[1].any() and (self.T > 1).any():
+            moments.good[self._prior_stretch() > LARGEST_STRETCH] = False
+        return moments
+
+    def _prior_stretch(self) -> Array:
+        """The variance of ln π^(1/T − 1), by which a hot state reweights draws from the prior.
+
+        It rests on the bulk. Checks of single weights pass the very runs that by chance have no point in the tails.
+        """
+        log_prior = self.columns[1]
+        variance = [
+            np.vecdot(b.weight, (log_prior - (b.weight @ log_prior / b.weight.sum(1))[:, None]) ** 2) / b.weight.sum(1)
+            for b in self
+        ]
+        return np.maximum(1 - 1 / self.T, 0) ** 2 * np.concatenate(variance)
 
     def _moments(self, rows: Array) -> tuple[Array, ...]:
         top, centre = self._peaks(rows)

@@ -54,6 +54,7 @@ class Record:
     normalised: bool = True  # False where w is known only up to a factor, as for an MCMC chain
     separate: bool = True  # False where a sampler kept only ln(Lπ): `log_l` holds that, and `log_prior` is 0
     proper: bool = True
+    from_prior: bool = False  # the points were drawn from π itself, so they miss the tails that heating gives it
     rim: Array | None = None  # points at the limit of what was explored: a state with weight on them is cut off
     fault: str | None = None  # why nothing in this run can be trusted
     fixed: dict[str, float] = field(default_factory=dict)

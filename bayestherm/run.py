@@ -17,7 +17,7 @@ from .replicates import Parts, Resamples
 from .state import Sources, State
 from .tables import Printable, Table
 
-_FLAGS = ("normalised", "separate", "proper")
+_FLAGS = ("normalised", "separate", "proper", "from_prior")
 _PLAIN = ("engine", "calls", *_FLAGS, "fault", "fixed", "seed", "settings", "diagnostics", "versions")
 _ARRAYS = ("theta", "log_l", "log_prior", "log_weight", "rim")
 

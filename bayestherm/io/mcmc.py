@@ -92,7 +92,7 @@ def _settled(chain: Chain, free: Array) -> Chain:
 def _verdict(chains: Sequence[Chain], free: Array) -> tuple[dict[str, Any], str | None]:
     """Diagnostics, and why the chains cannot be trusted if they cannot."""
     lengths = [len(chain.weight) for chain in chains]
-    steps = int(np.clip(np.median(lengths), 4, mixing.LONGEST))
+    steps = mixing.trace_steps(float(np.median(lengths)), len(chains))
     x = mixing.with_spreads([chain.trace(free, steps) for chain in chains])
     if not x.size:
         return {"chains": len(chains), "independent_draws": 1.0}, "the chain never moved."
@@ -120,14 +120,22 @@ def _with_rim(chain: Chain, free: Array, T: float, draws: float) -> tuple[Chain,
     edge = np.searchsorted(excess, 0, "right")
     row, rim = order[edge], np.zeros(len(order), dtype=bool)
     rim[order[:edge]] = True
-    for x, share in [(-energy, unseen / 4), *((x, unseen / 8 / free.sum()) for x in chain.values.T[free])]:
-        low, high = np.quantile(x, [share, 1 - share], weights=chain.weight, method="inverted_cdf")
-        rim |= (x < low) | (x > high)
+    rim[_lowest(energy, chain.weight, unseen / 4)] = True
+    for x in chain.values.T[free]:
+        for side in (x, -x):
+            rim[_lowest(side, chain.weight, unseen / 8 / free.sum())] = True
     # One row may outweigh the whole tail, so the row on the boundary is cut in two.
     chain = chain[np.insert(np.arange(len(order)), row, row)]
     outside = np.clip(excess[edge], 1e-9 * chain.weight[row], (1 - 1e-9) * chain.weight[row])
     chain.weight[row : row + 2] = chain.weight[row] - outside, outside
     return chain, np.insert(rim, row, True)
+
+
+def _lowest(x: Array, weight: Array, share: float) -> Array:
+    """The rows of least x that together hold no more than a small share of the weight."""
+    rows = np.argpartition(x, count := int(20 * share * len(x)))[:count]
+    rows = rows[np.argsort(x[rows])]
+    return rows[np.cumsum(weight[rows]) <= share * weight.sum()]
 
 
 def _hot_tail(energy: Array, weight: Array, unseen: float) -> float:

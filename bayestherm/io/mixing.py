@@ -8,7 +8,13 @@ import numpy as np
 
 from ..arrays import Array
 
-LONGEST = 4096  # a longer chain is thinned to this, which can only overstate its autocorrelation time
+LONGEST = 4096  # steps in a trace. Thinning to it can only overstate an autocorrelation time
+MOST_STEPS = 2**16  # in all traces together, unless that leaves each fewer than SHORTEST
+SHORTEST = 512
+
+
+def trace_steps(rows: float, chains: int) -> int:
+    return int(np.clip(rows, 4, np.clip(MOST_STEPS // chains, SHORTEST, LONGEST)))
 
 
 def trace_rows(weight: Array, steps: int) -> Array:

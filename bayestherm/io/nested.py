@@ -37,6 +37,7 @@ def nested_run(
         replicates=nesting.replicates,
         rim=nesting.rim,
         engine=engine,
+        from_prior=True,
     )
     left = _left_in_live_points(run, min(final, len(log_l)))
     run = replace(run, diagnostics={"live_points": int(final), "log_z_left": left})

@@ -55,9 +55,8 @@ def _split_by_cobaya(run: Run) -> Run:
     if not (log_l and log_prior) or not np.isfinite(log_l + log_prior).all():
         return run
     total = np.sum(log_l + log_prior, 0)
-    return replace(
-        run, log_l=np.sum(log_l, 0), log_prior=np.sum(log_prior, 0), log_weight=run.log_weight + run.log_l - total
-    )
+    log_weight = run.log_weight + run.log_l - total
+    return replace(run, log_l=np.sum(log_l, 0), log_prior=np.sum(log_prior, 0), log_weight=log_weight)
 
 
 def multinest(prefix: str, rng: np.random.Generator) -> Run:

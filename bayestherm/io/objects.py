@@ -97,6 +97,7 @@ def nautilus(sampler: Any, rng: np.random.Generator) -> Run:
         log_weight=log_mass[order],
         replicates=Parts(np.searchsorted(part[order], np.arange(2 * REPLICATES + 1))),
         engine="nautilus",
+        from_prior=True,
         calls=int(sampler.n_like),
     )
     return run if sampler.explored else unfinished(run, "it is still exploring")

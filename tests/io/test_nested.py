@@ -1,8 +1,8 @@
 import numpy as np
 import outputs
 import pytest
-from exact import assert_within, box, box_log_z, outside, unit_gaussian
-from scipy import stats
+from exact import assert_within, box, box_log_z, outside, split, split_exact, unit_gaussian
+from scipy import special, stats
 
 import bayestherm as bt
 
@@ -145,3 +145,24 @@ def test_a_real_unfinished_run_with_and_without_its_stats_file(tmp_path):
     for place in (folder, tmp_path):
         with pytest.warns(bt.ReliabilityWarning, match="unfinished"):
             assert np.isnan(bt.read(place).at().log_z.value)
+
+
+def nested_split(folder, rng, size=500):
+    """Exact nested sampling of `exact.split`, as separate runs of one live point."""
+    radius, birth, rows = np.full(size, 100.0), np.full(size, -1e30), []
+    while len(radius):
+        x = 3 * special.ndtri(rng.uniform(special.ndtr((2 - radius) / 3), special.ndtr((2 + radius) / 3)))
+        rows.append(np.c_[x, -((x - 2) ** 2) / 2, birth])
+        radius = np.abs(x - 2)[np.abs(x - 2) > 0.01]
+        birth = -(radius**2) / 2
+    np.savetxt(folder / "run_dead-birth.txt", np.vstack(rows))
+    return folder / "run"
+
+
+def test_hot_states_that_need_the_unsampled_tails_of_the_prior_are_nan(tmp_path):
+    rng = np.random.default_rng(0)
+    for _ in range(6):
+        run = bt.read(nested_split(tmp_path, rng), split())
+        for T, lam in ((0.5, 1.0), (2.0, 1.0), (1.0, 0.0)):
+            assert_within(run.at(T, lam).entropy, split_exact(T, lam)["entropy"], 0.06)
+        assert not run.at([10, 2, 3], [1, 0.01, 0.1], quiet=True).supported.any()
