@@ -83,7 +83,7 @@ def read(name: str | PathLike[str]) -> PipelineFile:
 
 def _explain(path: Path, text: str, fault: Any) -> str:
     line, keys = _line(text, fault["loc"]), ".".join(key for key in fault["loc"] if isinstance(key, str))
-    return ", ".join(filter(None, [str(path), line and f"line {line}", keys])) + f": {wording(fault)}"
+    return ", ".join(filter(None, [str(path), f"line {line}" if line else "", keys])) + f": {wording(fault)}"
 
 
 def _line(text: str, place: Sequence[str | int]) -> int:

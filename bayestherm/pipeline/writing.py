@@ -58,7 +58,7 @@ def write_files(outcome: Outcome, folder: Path) -> None:
 
 
 def _write_csv(path: Path, columns: Mapping[str, Any]) -> None:
-    plain = {}
+    plain: dict[str, Any] = {}
     for name, x in columns.items():
         plain |= {name: x.value, f"{name}_error": x.error} if isinstance(x, Estimate) else {name: x}
     rows = zip(*(x.tolist() for x in np.broadcast_arrays(*map(np.ravel, plain.values()))), strict=True)

@@ -174,7 +174,7 @@ def _triangle(n: int) -> Array:
     cells = figure.add_gridspec(n, n, **margins, right=1 - 0.2 / side, top=1 - 0.2 / side, wspace=0.05, hspace=0.05)
     grid = np.full((n, n), None)
     for i, j in zip(*np.tril_indices(n), strict=True):
-        grid[i, j] = figure.add_subplot(cells[i, j])
+        grid[i, j] = figure.add_subplot(cells[int(i), int(j)])
     return grid
 
 
@@ -183,7 +183,7 @@ def _label(axis: Any, column: Column, span: Range, shown: bool) -> None:
     far = max(map(abs, span))
     long = far > 300 * (span[1] - span[0])  # many digits would be needed, so write the common part once
     count = 5 if axis.axes.bbox.width < 1.5 * axis.figure.dpi else 6
-    ticks = MaxNLocator(count, steps=[1, 2, 5, 10], integer=column.step == 1).tick_values(*span)
+    ticks = np.array(MaxNLocator(count, steps=[1, 2, 5, 10], integer=column.step == 1).tick_values(*span))
     axis.set_ticks(ticks[np.abs(ticks - sum(span) / 2) < 0.45 * (span[1] - span[0])])  # clear of the next panel's
     axis.axes.ticklabel_format(axis=axis.axis_name, useOffset=False, style="plain")
     label, power = text(column.parameter.label), int(np.floor(np.log10(span[1] - span[0])))
@@ -251,4 +251,4 @@ def _legend(ax: Axes, labels: list[str], gaussian: bool, beside: bool) -> None:
     lines = [Line2D([], [], color=COLOURS[k % len(COLOURS)], label=text(label)) for k, label in enumerate(labels)]
     lines += [Line2D([], [], label="Gaussian", **GAUSSIAN)] * gaussian
     if len(lines) > 1:
-        ax.legend(handles=lines, **({"loc": "upper left", "bbox_to_anchor": (1.08, 1)} if beside else {}))
+        ax.legend(handles=lines, loc="upper left" if beside else "best", bbox_to_anchor=(1.08, 1) if beside else None)

@@ -13,6 +13,7 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.mathtext import MathTextParser
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from numpy.typing import ArrayLike
 
@@ -20,7 +21,8 @@ from ..estimate import Estimate
 
 __all__ = ["STYLE", "band"]
 
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -29,7 +31,7 @@ PANEL = (4.2, 3.1)  # inches: one column of a journal, and a little more
 STYLE: dict[Any, Any] = {
     "axes.formatter.useoffset": False,
     "axes.labelsize": 12,
-    "axes.prop_cycle": mpl.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.titlesize": 11,
     "font.family": ["STIXGeneral", "DejaVu Sans"],  # both come with matplotlib
     "font.size": 10.5,
@@ -64,7 +66,8 @@ def axes(ax: Any = None, rows: int = 1, columns: int = 1, **options: Any) -> Any
     if ax is not None:
         return ax
     size = (PANEL[0] * (0.15 + 0.85 * columns), PANEL[1] * (0.15 + 0.85 * rows))
-    return plt.subplots(rows, columns, **{"figsize": size, "layout": "constrained"} | options)[1]
+    options = {"figsize": size, "layout": "constrained", **options}
+    return plt.subplots(rows, columns, **options)[1]
 
 
 @styled
@@ -80,7 +83,8 @@ def band(x: ArrayLike, y: Estimate | ArrayLike, *, ax: Axes | None = None, **lin
 
 def dots(x: ArrayLike, y: Estimate | ArrayLike, *, ax: Axes, **marks: Any) -> Axes:
     """Points with bars of one standard error. Options go to `Axes.errorbar`."""
-    ax.errorbar(x, *_finite(y), **{"fmt": "o", "elinewidth": 0.9} | marks)
+    marks = {"fmt": "o", "elinewidth": 0.9, **marks}
+    ax.errorbar(x, *_finite(y), **marks)
     return ax
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ... import plots
 from ...learning import analyse
 from ...likelihoods import Supernovae
+from ...likelihoods.base import Sum
 from ...tables import Table
 from ..outcome import Chapter, Figure, Outcome, Part
 from .study import Study
@@ -18,23 +20,19 @@ def fit(study: Study) -> Outcome:
     """A Hubble diagram for each set of supernovae."""
     caption = "The supernovae, the distance modulus at the best fit, and below it the 68% band of the posterior."
     figures = [
-        Figure(f"hubble_{i + 1}" if i else "hubble", caption, partial(_hubble, study, part))
-        for i, part in enumerate(_supernovae(study))
+        Figure(f"hubble_{i + 1}" if i else "hubble", caption, partial(plots.hubble, part, study.main))
+        for i, part in enumerate(part for part in _parts(study) if isinstance(part, Supernovae))
     ]
     return Outcome(chapters=[Chapter("The fit", figures)] if figures else [])
 
 
-def _hubble(study: Study, supernovae: Supernovae) -> object:
-    return plots.hubble(supernovae, study.main)
+def _parts(study: Study) -> list[Any]:
+    """The likelihoods of the separate data sets."""
 
+    def split(function: Any) -> list[Any]:
+        return [leaf for part in function.parts for leaf in split(part)] if isinstance(function, Sum) else [function]
 
-def _parts(study: Study) -> list[object]:
-    function = study.main.model and study.main.model.log_likelihood
-    return list(getattr(function, "parts", [function]))
-
-
-def _supernovae(study: Study) -> list[Supernovae]:
-    return [part for part in _parts(study) if isinstance(part, Supernovae)]
+    return split(study.main.model.log_likelihood) if study.main.model else []
 
 
 def learning(study: Study) -> Outcome:
@@ -48,10 +46,10 @@ def learning(study: Study) -> Outcome:
         f"learning capacity is {result.capacity}; well-measured parameters give ½ each. The mean leave-one-out loss "
         f"is U = {result.energy}, and the Gibbs entropy is {result.entropy}."
     ]
-    columns = {"datum": np.arange(1, result.size + 1), "influence": result.influence}
+    columns: dict[str, Any] = {"datum": np.arange(1, result.size + 1), "influence": result.influence}
     columns |= {"log_predictive": result.log_predictive}
     if len(_parts(study)) == 1 and hasattr(_parts(study)[0], "redshift"):
-        columns["redshift"] = _parts(study)[0].redshift  # type: ignore[attr-defined]
+        columns["redshift"] = _parts(study)[0].redshift
     top = result.most_influential()
     if np.isfinite(result.influence.value).any():
         note = "Data count from 1. Influence is the KL divergence, in nats, of the posterior from the one without it."

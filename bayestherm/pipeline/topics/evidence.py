@@ -129,7 +129,7 @@ def _published(study: Study, gaussian: dict[str, Estimate]) -> Outcome:
         [labels[key], gaussian.get(key, getattr(study.posterior, key, np.nan)), _as_quoted(x.value, x.error)]
         for key, x in quoted.items()
     ]
-    parts = [Table(["at T = λ = 1", study.lead, published.source], rows), published.remark]
+    parts: list[Part] = [Table(["at T = λ = 1", study.lead, published.source], rows), published.remark]
     chapter = Chapter("Against published values", list(filter(None, parts)))
     return Outcome({"published": published.model_dump(exclude_none=True)}, [chapter])
 

@@ -64,7 +64,7 @@ class Study:
         """The runs that have a result, the most precise first."""
         good = {name: state for name, state in self.posteriors.items() if state.supported}
         return {
-            name: good[name].run for name in sorted(good, key=lambda x: np.nan_to_num(good[x].log_z.error, nan=1e9))
+            name: self.runs[name] for name in sorted(good, key=lambda x: np.nan_to_num(good[x].log_z.error, nan=1e9))
         }
 
     @cached_property
