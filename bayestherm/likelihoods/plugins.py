@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from importlib import import_module, invalidate_caches, metadata
 from pathlib import Path
 from types import ModuleType
@@ -19,6 +19,7 @@ from .files import existing
 
 GROUP = "bayestherm.likelihoods"
 PATH_WORDS = ("path", "file", "filename", "dir", "directory", "folder")
+CACHED: Any = type(lru_cache(len))
 STARRED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
@@ -85,7 +86,19 @@ def _importing_from(folder: Path) -> Iterator[None]:
         sys.path.remove(str(folder))
         for name, module in new.items():
             if name.partition(".")[0] in local and (getattr(module, "__file__", None) or ".py").endswith(".py"):
-                del sys.modules[name]
+                _forget(name)
+
+
+def _forget(name: str) -> None:
+    for value in vars(sys.modules.pop(name)).values():
+        # A cached function pickles by its name, which no longer leads anywhere.
+        if isinstance(value, CACHED) and value.__module__ == name:
+            recipe = _cached, (value.__wrapped__, value.cache_parameters())
+            vars(value)["__reduce_ex__"] = lambda _, recipe=recipe: recipe
+
+
+def _cached(function: Callable[..., Any], settings: Mapping[str, Any]) -> Callable[..., Any]:
+    return lru_cache(**settings)(function)
 
 
 def _lies_in(module: ModuleType, folder: Path) -> bool:

@@ -13,6 +13,7 @@ from bayestherm.likelihoods import installed, load
 PLUGIN = """
 from __future__ import annotations
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 import numpy as np
 import neighbour
@@ -23,8 +24,12 @@ def plain(theta, width=1.0):
 plain.vectorized = True
 plain.fisher = lambda theta, width=1.0: np.full((len(theta), 1, 1), width**-2)
 
+@cache
+def remembered(width):
+    return width
+
 def needy(theta, width):
-    return plain(theta, width)
+    return plain(theta, remembered(width))
 
 def make(data, label="none"):
     centre = np.loadtxt(data)
