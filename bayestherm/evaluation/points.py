@@ -39,6 +39,11 @@ class Points:
     def __getitem__(self, index: Any) -> Points:
         return Points(*(getattr(self, f.name)[index] for f in fields(self)))
 
+    @property
+    def top(self) -> float:
+        """The largest ln L, or 0 if L vanishes everywhere: an offset for `log_density`."""
+        return float(np.nan_to_num(self.log_l.max(), neginf=0))
+
     @staticmethod
     def join(parts: Sequence[Points]) -> Points:
         return Points(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Points)))

@@ -66,7 +66,8 @@ class Normal(Factor):
 
 class Uniform(Factor):
     flat = True
-    reach = (-37.0, 37.0)
+    reach = (-13.0, 13.0)  # down to 1e-38 of the width from an edge, where powers of θ do not yet overflow
+    inner = (-12.0, 12.0)
 
     def __init__(self, low: float, high: float, kind: str = "continuous") -> None:
         self.bounds, self.kind, self.log_width = (low, high), kind, np.log(high - low)
@@ -138,13 +139,13 @@ class Continuous(Factor):
             self.spline = PchipInterpolator(z, y)
         self.slopes = np.diff(y)[[0, -1]] / np.diff(z)[[0, -1]]
         middle, bulk = np.interp(0, z, y), np.interp([-7, 7], z, y)
-        ends = np.clip([min(middle - REACH, bulk[0]), max(middle + REACH, bulk[1])], lowest, highest)
+        ends = np.clip([min(middle - REACH, bulk[0] - 20), max(middle + REACH, bulk[1] + 20)], lowest, highest)
         far_z, far_y = (
             np.r_[z[0] - 1e3 / self.slopes[0], z, z[-1] + 1e3 / self.slopes[1]],
             np.r_[y[0] - 1e3, y, y[-1] + 1e3],
         )
         self.reach = tuple(np.interp(ends, far_y, far_z))
-        self.inner = tuple(np.interp(middle + RIM * (ends - middle), far_y, far_z))
+        self.inner = tuple(np.interp(ends - np.clip((1 - RIM) * (ends - middle), -10, 10), far_y, far_z))
 
     def _quantiles(self, z: Array) -> Array:
         """Quantiles at z, or NaN in the far tails for a distribution that gives up there."""

@@ -31,7 +31,7 @@ def first_points(evaluator: Evaluator, draw: Callable[[int], Array], wanted: int
 
 
 def no_result(points: Points, fault: str) -> Draws:
-    return Draws(points[:1], np.zeros(1), Parts(np.array([0, 1, 1])), Support(()), fault=fault)
+    return Draws(points[[points.log_prior.argmax()]], np.zeros(1), Parts(np.array([0, 1, 1])), Support(()), fault=fault)
 
 
 def no_start(points: Points) -> Draws:

@@ -1,52 +1,119 @@
-"""Adaptive importance sampling: a Student-t proposal per rung, and fresh quasi-random draws from their mixture."""
+"""The adaptive engine: importance sampling from proposals that it fits itself, with MCMC to fall back on."""
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-from scipy import special, stats
 
-from ...arrays import effective_size, log_sum_exp, normalise
 from ...estimate import REPLICATES
-from ...evaluation import POSTERIOR, REFERENCE, Evaluator, powers
-from ...replicates import Parts
+from ...evaluation import POSTERIOR, Evaluator, OutOfCalls, Points
 from ...run import Run
+from ..common import no_result, no_start
 from ..request import Draws, Request
+from . import memory
+from .exploration import Exploration, NoFit, NoStart
+from .goal import AIM, Goal, Verdict
+from .ladder import Witnesses
+from .production import Production
+from .rescue import rescue
+from .routes import INFINITE, cover
+from .training import Training
 
 PRECISION = 0.01
-MAX_CALLS = 2_000_000
+MAX_CALLS = 5_000_000
+MOST_MENDS = 4
 
 
-def draw(evaluator: Evaluator, request: Request, rng: np.random.Generator, start: Run | None = None) -> Draws:
-    d = evaluator.model.prior.dim
-    rungs: list[Any] = []
+def draw(
+    evaluator: Evaluator,
+    request: Request,
+    rng: np.random.Generator,
+    start: Run | None = None,
+    earlier: Run | None = None,
+) -> Draws:
+    """`start` is any run whose posterior is like this one's, to begin from. `earlier` is a run to extend."""
+    exploration, production = Exploration(evaluator, rng), Production(evaluator, rng)
+    if earlier is not None:
+        memory.restore(earlier.resume, exploration, production)
+    try:
+        if start is not None and (data := _training(start, evaluator, rng)):
+            exploration.begin_at(data)
+        reaches_prior = any(lam[0] == 0 for _, lam in request.support.rectangles)
+        if not exploration.rungs or (reaches_prior and not exploration.surveyed):
+            exploration.survey()
+        coverage = cover(exploration, request.support)
+        if not coverage.checks:
+            return no_result(exploration.pool.seen.points, INFINITE)
+        exploration.review([rung for rung in exploration.rungs if rung not in production.rungs])
+        draws = _produce(exploration, production, Goal(coverage, evaluator.model, request.precision))
+    except NoStart:
+        return no_start(exploration.pool.seen.points)
+    except NoFit:
+        return rescue(evaluator, request, exploration.modes, rng)
+    notes = {"method": "importance sampling", "rungs": len(exploration.rungs), "modes": len(exploration.modes)}
+    return replace(draws, diagnostics=notes, resume=memory.keep(exploration, production))
 
-    def walk(q: Any, begin: Any, end: Any) -> Any:
-        t = 0.0
-        while t < 1:
-            points = evaluator.points(q.rvs(300 * d, random_state=rng).reshape(-1, d))
-            for u in t + (1 - t) * 0.7 ** np.arange(80):
-                w = normalise(points.log_density(begin + u * (end - begin)) - q.logpdf(points.z))
-                if effective_size(w) > 0.4 * np.isfinite(points.log_l).sum():
-                    break
-            t = u
-            q = stats.multivariate_t(w @ points.z, np.cov(points.z.T, aweights=w), df=5)
-            rungs.append(q)
-        return q
 
-    rungs.append(stats.multivariate_t(np.zeros(d), np.eye(d), df=5))
-    middle = walk(rungs[0], REFERENCE, POSTERIOR)
-    for corner in {(T, lam) for Ts, lams in request.support.rectangles for T in Ts for lam in lams}:
-        if corner[1] > 0 or not evaluator.model.prior.flat:
-            walk(middle, POSTERIOR, powers(*corner))
-    rungs += [middle] * 3
-    draws = []
-    for _ in range(REPLICATES):
-        for q in rungs:
-            u = stats.qmc.Sobol(d + 1, seed=rng).random(64) + 2.0**-31
-            noise = special.ndtri(u[:, 1:]) * np.sqrt(5 / special.chdtri(5, u[:, :1]))
-            draws.append(q.loc + noise @ np.linalg.cholesky(q.shape).T)
-    points = evaluator.points(np.concatenate(draws))
-    log_q = log_sum_exp(np.array([q.logpdf(points.z) for q in rungs]), 0) + np.log(64 * REPLICATES)
-    return Draws(points, -log_q, Parts(np.arange(REPLICATES + 1) * 64 * len(rungs)), request.support)
+def _training(start: Run, evaluator: Evaluator, rng: np.random.Generator) -> Training | None:
+    """Another run's posterior as points in z, if it has one and the prior's map can be inverted."""
+    prior, state = start.require_model(evaluator.model, "Starting from a run").prior, start.at(quiet=True)
+    if not state.supported:
+        return None
+    try:
+        z = prior.inverse(start.theta)
+    except NotImplementedError:
+        return None
+    theta, log_prior, log_jacobian = prior.forward(z)
+    points = Points(z, theta, start.log_l - (0 if start.separate else log_prior), log_prior, log_jacobian)
+    return Training.of(Witnesses.of_weights(points, POSTERIOR, state.weights, points.top), POSTERIOR, 5000, rng)
+
+
+def _produce(exploration: Exploration, production: Production, goal: Goal) -> Draws:
+    """Draw until the goal is met. Where the draws show a proposal to be poor, mend it and draw afresh."""
+    evaluator, mends = exploration.evaluator, 0
+    counts = _open(exploration, production, goal)
+    while True:
+        production.draw(counts)
+        draws = production.draws(goal.support)
+        verdict = goal.judge(draws)
+        if verdict.met:
+            return draws
+        counts, extra = production.plan(goal.powers, verdict.excess / AIM)
+        evaluator.report("final draws", verdict.log_z, evaluator.calls + extra)
+        if _poor(verdict, goal, extra, exploration) and evaluator.calls_left > 2 * evaluator.calls:
+            if (mends := mends + 1) <= MOST_MENDS:
+                exploration.pool.add(production.points, production.sources())
+                production.clear()
+                worst = np.argsort(-verdict.excess)[: np.count_nonzero(verdict.excess > 2) + 1]
+                exploration.mend(goal.powers[worst], 1 + mends)
+                counts = _open(exploration, production, goal)
+            elif not verdict.healthy.all() or extra > evaluator.calls_left:
+                raise NoFit
+        counts = production.affordable(counts)
+        if not (counts > production.counts).any():
+            return goal.cut_short(draws, verdict, f"max_calls = {evaluator.max_calls:,}")
+
+
+def _open(exploration: Exploration, production: Production, goal: Goal) -> np.ndarray:
+    """Freeze the proposals of the rungs that are new, and return the first lengths of all streams."""
+    known = len(production.rungs)
+    rungs = [rung for rung in exploration.rungs if rung not in production.rungs]
+    production.include(rungs, [exploration.scouting(rung) for rung in rungs])
+    seen, counts = exploration.pool.seen, production.counts.copy()
+    # Rungs on the way to the range are drawn from only as its hotter neighbours, which guard its tails.
+    used = {id(exploration.nearest(seen, power)) for power in goal.powers}
+    for k in range(known, len(counts)):
+        if id(production.rungs[k]) in used or id(production.rungs[min(k + 1, len(counts) - 1)]) in used:
+            counts[k] = 64 if np.array_equal(production.rungs[k].power, POSTERIOR) else 8
+    counts = production.affordable(counts)
+    if counts.sum() * REPLICATES < 256:
+        raise OutOfCalls
+    return counts
+
+
+def _poor(verdict: Verdict, goal: Goal, extra: float, exploration: Exploration) -> bool:
+    """Whether better proposals would be cheaper or safer than more draws from these."""
+    finer = max(PRECISION / goal.precision, 1)
+    lone = verdict.share > 0.7 * finer * goal.precision * goal.leeway
+    return bool(lone.any() or not verdict.healthy.all() or extra > 2 * finer**2 * len(exploration.pool.seen.points))

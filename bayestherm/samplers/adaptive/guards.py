@@ -1,0 +1,65 @@
+"""Extra components for what a fit to the bulk leaves out: thin arms, lone heavy points and small modes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...arrays import Array, log_sum_exp
+from .component import Component
+from .fitting import GOOD_ENOUGH
+from .ladder import Witnesses
+from .mixture import Mixture
+from .regression import Frame, fit
+from .training import MEMBER, Training, capped, responsibilities
+
+OUTSIZED = 15.0  # target over proposal, at a point that the proposal all but misses
+
+
+def with_scouts(mixture: Mixture, data: Training) -> Mixture:
+    """The proposal to draw from: with a twin of each ill-fitting component, fitted to where its weights are largest.
+
+    A fit is slow to find a thin arm that it hardly draws from, and ln Z then comes out low. The twin leans into the arm.
+    """
+    responsibility, log_density = responsibilities(mixture.log_parts(data.z))
+    tilt, scouts, parents = np.exp(2 * data.gap(log_density)), [], []
+    even = mixture.shares**0.6  # a small component needs as many points to be fitted as a large one
+    even /= even.sum()
+    for k in np.flatnonzero(data.misfit(log_density, responsibility) > GOOD_ENOUGH):
+        if (own := data.share(responsibility[k])).enough:
+            weight = capped(own.weight * tilt[responsibility[k] > MEMBER], 10 + len(data.z))
+            scout = fit(own.z, weight, Frame.of(mixture.components[k]))[0]
+            scouts.append(replace(scout, scale=1.05 * scout.scale))
+            parents.append(k)
+    shares = np.r_[even, 0.25 * even[parents]]
+    return Mixture((*mixture.components, *scouts), shares / shares.sum())
+
+
+def with_patches(mixture: Mixture, seen: Witnesses, power: Array) -> Mixture:
+    """Add components at heavy points that the mixture all but misses. Draws will show what lies there."""
+    log_weight = seen.log_weights(power)
+    log_z = log_sum_exp(log_weight)
+    heavy = np.argpartition(-log_weight, min(300, len(log_weight) - 1))[:300]
+    points, weight = seen.points[heavy], np.exp(log_weight[heavy] - log_z)
+    log_target = points.log_density(power, seen.offset) - log_z
+    for _ in range(3):
+        log_parts = mixture.log_parts(points.z.T)
+        ratio = np.exp(np.minimum(log_target - log_sum_exp(log_parts, 0), 50))
+        harm = np.where(ratio > OUTSIZED, weight * ratio, 0)  # each point's share of the variance of the weights
+        if harm.max() < 0.15 or weight @ (ratio > OUTSIZED) < 0.001:
+            break
+        worst = harm.argmax()
+        patch = mixture.components[log_parts[:, worst].argmax()].around(points.z[worst])
+        mixture = mixture.plus(Mixture.of(patch), np.clip(weight[worst], 0.02, 0.3))
+    return mixture
+
+
+def with_modes(mixture: Mixture, laplace: list[Component], peaks: Array, log_height: Array, mass: Array) -> Mixture:
+    """Add the Laplace approximation of each mode that holds some mass and whose peak has an outsized weight."""
+    excess = log_height - mixture.log_density(peaks)
+    lost = np.flatnonzero((excess > 1.5 + 0.4 * np.sqrt(peaks.shape[1])) & (mass > 5e-4))
+    if not len(lost):
+        return mixture
+    seeds = Mixture(tuple(laplace[k] for k in lost), mass[lost] / mass[lost].sum())
+    return mixture.plus(seeds, np.clip(mass[lost].sum(), 0.03, 0.5))

@@ -1,0 +1,120 @@
+"""A ladder places its own rungs on the way from one ensemble to another, each with a proposal."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...arrays import Array, normalise
+from ...ensembles import RIM_SHARE
+from ...evaluation import POSTERIOR, REFERENCE, Evaluator, Points, powers
+from .component import Component
+from .mixture import Mixture
+
+OVERLAP = 0.82  # the Bhattacharyya coefficient of neighbouring rungs
+SAME = 0.93  # an ensemble this close to a rung needs none of its own
+
+
+@dataclass(frozen=True, eq=False)
+class Witnesses:
+    """Points with volume weights, which stand for any ensemble that they cover."""
+
+    points: Points
+    log_volume: Array
+    offset: float  # taken from ln L, so that a huge constant costs no digits
+
+    @classmethod
+    def of_weights(cls, points: Points, power: Array, weight: Array | float, offset: float) -> Witnesses:
+        """From points that have these weights in one ensemble."""
+        log_density = points.log_density(power, offset)
+        with np.errstate(divide="ignore"):
+            return cls(points, np.where(log_density > -np.inf, np.log(weight) - log_density, -np.inf), offset)
+
+    def log_weights(self, power: Array) -> Array:
+        return self.points.log_density(power, self.offset) + self.log_volume
+
+    def weights(self, power: Array) -> Array:
+        return normalise(self.log_weights(power))
+
+
+@dataclass(eq=False)
+class Rung:
+    power: Array
+    proposal: Mixture
+    efficiency: float = 1.0  # the effective share of the last draws made for it
+    particles: Witnesses | None = None
+
+
+class Ladder:
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator, self.dim = evaluator, evaluator.model.prior.dim
+        self.rungs: list[Rung] = []
+
+    def witnesses(self, rung: Rung) -> Witnesses:
+        raise NotImplementedError
+
+    def build(self, neighbour: Rung, power: Array) -> Rung:
+        raise NotImplementedError
+
+    def bottom(self) -> Rung:
+        """The prior, or the reference that stands in for an improper one."""
+        normal = Mixture.of(Component.normal(np.zeros(self.dim), np.eye(self.dim)))
+        return Rung(powers(1, 0) if self.evaluator.model.prior.proper else REFERENCE, normal)
+
+    def walk(self, rung: Rung, end: Array, persist: bool = False) -> list[Rung]:
+        """The rungs from one to the ensemble `end`. Unless told to persist, it stops short of an infinite Z."""
+        path = [rung]
+        while not np.array_equal(rung.power, end):
+            power = _next(self.witnesses(rung), rung.power, end)
+            twin = self._serving(self.witnesses(rung), power)
+            new = replace(twin, power=power) if twin else self.build(rung, power)
+            if not (persist or self.finite(new)):
+                nearer = (replace(new, power=rung.power + t * (power - rung.power)) for t in (0.7, 0.5, 0.3, 0.15))
+                if (last := next(filter(self.finite, nearer), None)) is None:
+                    break
+                end = last.power
+                continue
+            self.rungs += [] if twin else [new]
+            path.append(rung := new)
+        return path
+
+    def finite(self, rung: Rung) -> bool:
+        """Whether the ensemble keeps clear of the limits of the prior's map."""
+        seen = self.witnesses(rung)
+        return bool(seen.weights(rung.power) @ self.evaluator.model.prior.on_rim(seen.points.z) < RIM_SHARE / 10)
+
+    def nearest(self, seen: Witnesses, power: Array) -> Rung:
+        """The rung most like an ensemble, judged on a few of its points."""
+        sample = seen.points[np.searchsorted(np.cumsum(seen.weights(power)), np.linspace(0.005, 0.995, 100))]
+        others = np.array([rung.power for rung in self.rungs])
+        gap = sample.log_density(others, seen.offset) - sample.log_density(power, seen.offset)
+        return self.rungs[(np.maximum(gap, -1e100).std(1) - (others == power).all(1)).argmin()]
+
+    def _serving(self, seen: Witnesses, power: Array) -> Rung | None:
+        """A rung that already serves this ensemble. The posterior always has its own."""
+        rung = self.nearest(seen, power)
+        if np.array_equal(rung.power, power):
+            return rung
+        alike = np.sqrt(seen.weights(power)) @ np.sqrt(seen.weights(rung.power)) > SAME
+        return rung if alike and not np.array_equal(power, POSTERIOR) else None
+
+
+def _next(seen: Witnesses, start: Array, end: Array) -> Array:
+    """The furthest ensemble towards `end` that still overlaps well with `start`."""
+    # Just off `start`, where L = 0 already excludes points, even if `start` is the prior.
+    here, there = seen.log_weights(start + 1e-100 * (end - start)), seen.log_weights(end)
+    keep = np.isfinite(here)
+    here, slope = here[keep], np.maximum(there[keep] - here[keep], -1e200)
+    root = np.sqrt(normalise(here))
+
+    def overlap(t: float) -> float:
+        return root @ np.sqrt(normalise(here + t * slope))
+
+    if overlap(1) > OVERLAP - 0.03:
+        return end
+    low, high = -80.0, 0.0
+    for _ in range(13):
+        middle = (low + high) / 2
+        low, high = (middle, high) if overlap(np.exp(middle)) > OVERLAP else (low, middle)
+    return start + np.exp(low) * (end - start)

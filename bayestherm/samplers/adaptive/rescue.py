@@ -1,0 +1,143 @@
+"""What the engine does where no proposal fits: sequential Monte Carlo, then long chains bridged to the proposals.
+
+A bridge needs a proposal only to overlap its ensemble, not to cover its tails.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...arrays import Array, resample
+from ...estimate import REPLICATES
+from ...evaluation import POSTERIOR, REFERENCE, Evaluator, OutOfCalls, Points
+from ..common import no_result
+from ..mbar import mbar
+from ..request import Draws, Request
+from .climb import Mode
+from .exploration import refit
+from .goal import Goal
+from .ladder import Ladder, Rung, Witnesses
+from .mixture import Mixture
+from .moves import Chains, step
+from .routes import INFINITE, cover
+
+MEMORY = 0.3  # particles move until their correlation with where they began is below this
+MOST_MOVES = 100
+MOST_ENTRIES = 3e7  # states × points that are kept
+
+
+class Population(Ladder):
+    """A ladder whose rungs are populated by resampling a neighbour's particles and moving them."""
+
+    def __init__(self, evaluator: Evaluator, modes: list[Mode], rng: np.random.Generator) -> None:
+        super().__init__(evaluator)
+        self.modes, self.rng, self.count = modes, rng, 512 + 16 * self.dim
+        self.stride, self.moves = 0.5, 1
+        rung = self.bottom()
+        points = evaluator.points(rng.normal(size=(4 * self.count, self.dim)))
+        while np.isfinite(points.log_l).sum() < self.count / 4:
+            points = Points.join([points, evaluator.points(rng.normal(size=points.z.shape))])
+        self.offset = max([points.log_l.max(), *(mode.points.log_l[0] for mode in modes)])
+        self.rungs.append(replace(rung, particles=Witnesses.of_weights(points, REFERENCE, 1.0, self.offset)))
+
+    def witnesses(self, rung: Rung) -> Witnesses:
+        assert rung.particles is not None
+        return rung.particles
+
+    def chains(self, rung: Rung, count: int) -> Chains:
+        seen = self.witnesses(rung)
+        points = seen.points[resample(seen.weights(rung.power), count, self.rng)]
+        return Chains(points, rung.power, rung.proposal, self.offset, self.stride)
+
+    def build(self, neighbour: Rung, power: Array) -> Rung:
+        self.evaluator.report("moving particles")
+        rung = replace(neighbour, power=power)
+        rung.proposal = refit(rung.proposal, self.witnesses(rung), power, [], 0, self.rng)
+        rung.proposal = self._seeded(rung)
+        chains = self.chains(rung, self.count)
+        history, marks = [], _marks(chains)
+        while len(history) < 4 or (_memory(marks, _marks(chains)) > MEMORY and len(history) < MOST_MOVES):
+            step(self.evaluator, [chains], self.rng, tune=True)
+            history.append(chains.points)
+        self.stride, self.moves = chains.stride, max(self.moves, len(history))
+        # A few snapshots, far enough apart to add something.
+        rung.particles = Witnesses.of_weights(
+            Points.join(history[:: -(len(history) // 4)][:4]), power, 1.0, self.offset
+        )
+        rung.proposal = refit(rung.proposal, rung.particles, power, [], 1, self.rng)
+        return rung
+
+    def _seeded(self, rung: Rung) -> Mixture:
+        """The proposal, with a little of each known mode so that leaps can reach it."""
+        if len(self.modes) < 2:
+            return rung.proposal
+        heavy = sorted(self.modes, key=lambda mode: -mode.laplace(rung.power, self.offset)[2])[:8]
+        seeds = tuple(mode.component(rung.power, self.offset) for mode in heavy)
+        return rung.proposal.plus(Mixture(seeds, np.full(len(seeds), 1 / len(seeds))), 0.1)
+
+
+def _marks(chains: Chains) -> Array:
+    """What a chain should forget: its place, its energy and its weight, as ranks."""
+    values = np.c_[chains.points.z, chains.points.log_l, chains.log_ratio]
+    ranks = values.argsort(0).argsort(0) / len(values) - 0.5
+    return ranks * 12**0.5 * (np.ptp(np.maximum(values, -1e300), axis=0) > 0)
+
+
+def _memory(then: Array, now: Array) -> float:
+    correlation = (then * now).mean(0)
+    return max(correlation[:-2].mean(), *correlation[-2:])
+
+
+def rescue(evaluator: Evaluator, request: Request, modes: list[Mode], rng: np.random.Generator) -> Draws:
+    ladder = Population(evaluator, modes, rng)
+    coverage = cover(ladder, request.support)
+    if not coverage.checks:
+        return no_result(ladder.witnesses(ladder.rungs[0]).points, INFINITE)
+    goal, rungs = Goal(coverage, evaluator.model, request.precision), ladder.rungs
+    widths = [6 if np.array_equal(rung.power, POSTERIOR) else 1 for rung in rungs]
+    groups = [ladder.chains(rung, REPLICATES * width) for rung, width in zip(rungs, widths, strict=True)]
+    for _ in range(ladder.moves):  # lets chains that began as copies part
+        step(evaluator, groups, rng, tune=True)
+    snapshots: list[Points] = []
+    gap, length, batch = max(ladder.moves // 4, 1), 16, REPLICATES * sum(widths)
+    while True:
+        while len(snapshots) < length and evaluator.calls_left >= batch * (gap + 1):
+            for _ in range(gap):
+                step(evaluator, groups, rng)
+            fresh = [c.proposal.transform(rng.random((len(c.points), ladder.dim + 1))) for c in groups]
+            snapshots.append(Points.join([*(c.points for c in groups), evaluator.points(np.concatenate(fresh))]))
+        if len(snapshots) < 8:
+            raise OutOfCalls
+        draws = _bridge(snapshots, groups, goal)
+        verdict = goal.judge(draws)
+        if verdict.met and not draws.fault:
+            return draws
+        if len(snapshots) < length:
+            return draws if draws.fault else goal.cut_short(draws, verdict, f"max_calls = {evaluator.max_calls:,}")
+        evaluator.report(
+            "bridging",
+            verdict.log_z,
+            min(evaluator.max_calls, evaluator.calls + batch * length * gap * verdict.excess.max()),
+        )
+        length = int(length * np.clip(1.1 * verdict.excess.max(), 1.3, 3))
+        while length > 64 and length * 4 * batch * len(groups) > MOST_ENTRIES:
+            snapshots, length, gap = snapshots[::-2][::-1], length // 2, 2 * gap
+
+
+def _bridge(snapshots: list[Points], groups: list[Chains], goal: Goal) -> Draws:
+    """MBAR over the chains' ensembles and their proposals, whose normalisations are known."""
+    points = Points.join(snapshots)
+    # Every group is a multiple of REPLICATES long, so this keeps each chain in one replicate.
+    points = points[np.argsort(np.arange(len(points)) % REPLICATES, kind="stable")]
+    log_density = np.empty((2 * len(groups), len(points)))
+    for k, chains in enumerate(groups):
+        log_density[k] = points.log_density(chains.power, chains.offset)
+        log_density[len(groups) + k] = chains.proposal.log_density(points.z)
+    counts = np.tile([len(chains.points) * len(snapshots) for chains in groups], 2)
+    known = np.arange(len(counts)) >= len(groups)
+    fit = mbar(log_density, counts, known, np.arange(REPLICATES + 1) * len(points) // REPLICATES)
+    fault = None if fit.connected else "the chains of neighbouring ensembles do not overlap. Allow more calls."
+    notes = {"method": "MCMC with bridge sampling", "rungs": len(groups)}
+    return Draws(points, fit.log_weight, fit.replicates, goal.support, fault=fault, diagnostics=notes)
