@@ -102,8 +102,10 @@ def test_union3_and_desi():
         for seed, name in enumerate(["lcdm", "wcdm", "w0wa"])
     }
     result = bt.compare.models(joint)
-    for name in ("wcdm", "w0wa"):
-        assert_within(result.log_bayes[name], truth[f"log_bayes_{name}_over_lcdm"], 0.02)
+    assert_within(result.log_bayes["wcdm"], truth["log_bayes_wcdm_over_lcdm"], 0.02)
+    # The reference lacks the tail towards low Ω_m in which w₀ + wₐ > 0, which holds 0.9% of Z.
+    bulk = joint["w0wa"].at().average(joint["w0wa"].theta[:, 1:3].sum(1) < 0)
+    assert_within(result.log_bayes["w0wa"] + bt.propagate(np.log, bulk), truth["log_bayes_w0wa_over_lcdm"], 0.02)
     tension = bt.compare.tension(run(union3(False), 4), run(desi_dr2(False), 5), joint["lcdm"])
     for name, most_error in {"log_r": 0.02, "log_s": 0.02, "dimension": 0.1}.items():
         assert_within(getattr(tension, name), truth["tension_in_lcdm"][name], most_error)
