@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
+from ..errors import warn
 from ..run import Run
 from .columns import Columns
 from .mcmc import Chain, chain_run
@@ -31,10 +32,12 @@ def chains(root: str) -> Run:
     tables = {path: table for path, (_, table) in read.items() if len(table)}
     if not tables:
         raise ValueError(f"The chains of {root} hold no samples.")
+    if empty := [path.name for path in read if path not in tables]:
+        warn(f"There are no samples in {', '.join(empty)}. The other chains of {root} were read.")
     first = next(iter(tables))
     header, width = read[first][0], tables[first].shape[1]
     for path, table in tables.items():
-        if table.shape[1] != width or read[path][0][-width:] != header[-width:]:
+        if table.shape[1] != width or (len(header) == width and read[path][0] != header):
             raise ValueError(f"{path} and {first} differ in their columns, so they are not of one run.")
         _refuse_nested(root, path, table)
     if "minuslogpost" in map(str.lower, header):

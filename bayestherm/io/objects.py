@@ -84,7 +84,9 @@ def nautilus(sampler: Any, rng: np.random.Generator) -> Run:
     named = not callable(sampler.prior) or sampler.pass_dict
     points, _, log_l = sampler.posterior(return_as_dict=named)
     if named:
-        columns, points = Columns(list(points)), np.column_stack(list(points.values()))
+        table = points if isinstance(points, dict) else {name: [x[name] for x in points] for name in points[0]}
+        fixed = frozenset(name for name, x in table.items() if not np.ptp(x))
+        columns, points = Columns(list(table), fixed), np.column_stack(list(table.values()))
     else:
         columns = Columns.numbered(points.shape[1])
     log_mass = np.repeat(sampler.shell_log_v - np.log(np.maximum(sampler.shell_n, 1)), sampler.shell_n)

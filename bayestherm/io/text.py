@@ -34,8 +34,8 @@ def read_table(path: Path, least_columns: int = 3) -> tuple[list[str], Array]:
     header: list[str] = []
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         for number, line in enumerate(file, 1):
-            fields = FIELD.findall(line)
-            if fields and NUMBER.fullmatch(fields[0]) and NUMBER.fullmatch(fields[-1]):
+            fields = FIELD.findall(line.partition("#")[0])
+            if sum(bool(NUMBER.fullmatch(field)) for field in fields) > len(fields) / 2:
                 table = _numbers(path, line, file, number)
                 break
             header = FIELD.findall(line.lstrip("# ")) or header

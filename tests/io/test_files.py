@@ -68,6 +68,13 @@ def test_a_chain_saved_another_way_is_the_same(change, tmp_path):
     assert run.names == expected.names and np.array_equal(run.log_weight, expected.log_weight)
 
 
+def test_an_empty_chain_is_reported(tmp_path):
+    root = outputs.cobaya(tmp_path)
+    (tmp_path / "cb.3.txt").touch()
+    with pytest.warns(bt.ReliabilityWarning, match=r"no samples in cb\.3\.txt"):
+        assert bt.read(root).diagnostics["chains"] == 2
+
+
 def test_fortran_exponents_without_an_e(tmp_path):
     root = outputs.multinest(tmp_path, births=True)
     expected = bt.read(root).log_weight

@@ -60,12 +60,22 @@ def test_nautilus_before_and_after_it_has_explored():
     )
     sampler.run(n_like_max=500)
     with pytest.warns(bt.ReliabilityWarning, match="unfinished"):
-        bt.read(sampler)
+        assert bt.read(sampler).names == ("x1", "x0")
     sampler.run(n_eff=3000, discard_exploration=True)
     state = bt.read(sampler, box(2)).at()
     assert state.log_z.value == pytest.approx(sampler.log_z)
     assert_within(state.log_z, box_log_z(2), 0.04)
     assert_within(state.entropy, np.log(2 * np.pi * np.e), 0.05)
+
+
+def test_names_come_from_a_prior_of_dicts_and_from_emcee():
+    nautilus = pytest.importorskip("nautilus")
+    explorer = nautilus.Sampler(lambda u: {"a": u[0], "b": u[1]}, lambda p: p["a"], 2, pass_dict=True, seed=0)
+    explorer.run(n_like_max=100)
+    walkers = emcee.EnsembleSampler(8, 3, lambda p: -(p["a"] ** 2), parameter_names={"v": [0, 2], "a": 1})
+    walkers.run_mcmc(np.random.default_rng(0).normal(size=(8, 3)), 2)
+    with pytest.warns(bt.ReliabilityWarning, match="no result"):
+        assert [bt.read(x).names for x in (explorer, walkers)] == [("a", "b"), ("v[0]", "a", "v[1]")]
 
 
 def test_emcee_sampler_backend_and_arrays():
