@@ -132,8 +132,9 @@ def gpi_prior(
         log_factor = log_factor - entropies[-1]
     estimate = Source.jackknife(REPLICATES).estimate
     history = estimate(np.abs(entropies).max(1))
-    least = history[np.argmin(history.value)]
-    best = int(np.argmax(history.value <= least.value + least.error))  # later steps would only fit the noise
+    best = int(np.argmin(history.value))
+    if best:  # of the steps that are as good within the error, the first: later ones only fit the noise
+        best = 1 + int(np.argmax(history.value[1:] <= history.value[best] + history.error[best]))
     log_density, entropy = (
         estimate(x.reshape(*shape, -1)) for x in (factors[best] + log_prior[:, None], entropies[best])
     )

@@ -74,8 +74,10 @@ class Posterior:
             largest = np.maximum(largest, work.max(0))
         sums, on_rim = sums[:, :-1], sums[:, -1]
         # Heavy tails show as few effective points, or as one point with a large share.
-        trusted = sums[:, 0] ** 2 / squares >= min(200, effective_size(self.weight) / 4)
-        trusted &= largest / sums[:, 0] <= max(0.01, 4 * self.weight.max())
+        # For 4,000 draws the limit on that share is what a Pareto tail of shape 0.7 gives.
+        size = effective_size(self.weight)
+        trusted = sums[:, 0] ** 2 / squares >= min(100, size / 4)
+        trusted &= largest / sums[:, 0] <= max(1.5 / np.sqrt(size), 0.01, 4 * self.weight.max())
         trusted &= on_rim / sums[:, 0] <= RIM_SHARE
         with np.errstate(invalid="ignore", divide="ignore"):
             loss = np.log(sums / total) - centre[:, None]

@@ -26,7 +26,7 @@ class Unavailable(Exception):
 
 def slices(points: int, width: int) -> Iterator[slice]:
     """Ranges of points, each few enough to hold `width` numbers for every one."""
-    step = int(np.clip(BLOCK // max(width, 1), 48, 2048))
+    step = int(np.clip(BLOCK // max(width, 1), 48, 1024))
     return (slice(start, start + step) for start in range(0, points, step))
 
 

@@ -164,8 +164,9 @@ def test_errors_are_calibrated(bootstrap):
     design = np.c_[np.ones(60), np.linspace(-1, 1, 60)]
     _, energy, _, capacity = marginal(run.model.log_likelihood.data, np.eye(60) + 1e4 * design @ design.T)
     for name, truth in (("energy", energy), ("capacity", capacity)):
-        pulls = [(getattr(r, name).value - truth) / getattr(r, name).error for r in results]
-        assert 0.72 < np.sqrt(np.mean(np.square(pulls))) < 1.29
+        # The capacity is a fourth moment, so a low value comes with a low error. Compare mean squares, not pulls.
+        gaps, errors = np.transpose([(getattr(r, name).value - truth, getattr(r, name).error) for r in results])
+        assert 0.72 < np.linalg.norm(gaps) / np.linalg.norm(errors) < 1.29
 
 
 def test_leave_one_out_agrees_with_arviz():
