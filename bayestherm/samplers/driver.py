@@ -20,7 +20,7 @@ from ..model import Model
 from ..record import Range, Support
 from ..replicates import Parts
 from ..run import Run
-from .request import Draws, Request, requested_support
+from .request import Draws, NoResult, Request, requested_support
 
 ENGINES = {"adaptive": "adaptive", "emcee": "tempered", "dynesty": "nested"}
 MOST_PARAMETERS = 200
@@ -137,6 +137,8 @@ def _sample(
                 draws = module.draw(evaluator, Request(support, precision), rng, **options)
             else:
                 draws = _single_point(evaluator, support)
+        except NoResult as reason:
+            draws = _nothing(evaluator, str(reason))
         except OutOfCalls:
             draws = _nothing(evaluator, f"max_calls = {max_calls:,} ran out before there was any result. Raise it.")
         run = draws.as_run(model, engine)

@@ -17,6 +17,10 @@ from ..run import Run
 IMPROPER_FLOOR = 0.1  # an improper prior has no ensemble at λ = 0, so the default range stops here
 
 
+class NoResult(Exception):
+    """The engine has to give up. The message is the run's fault."""
+
+
 @dataclass(frozen=True)
 class Request:
     support: Support
