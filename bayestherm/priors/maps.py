@@ -145,7 +145,7 @@ class Continuous(Factor):
             np.r_[y[0] - 1e3, y, y[-1] + 1e3],
         )
         self.reach = tuple(np.interp(ends, far_y, far_z))
-        self.inner = tuple(np.interp(ends - np.clip((1 - RIM) * (ends - middle), -10, 10), far_y, far_z))
+        self.inner = tuple(np.interp(ends + np.array([1, -1]) * min(10, np.ptp(ends) / 10), far_y, far_z))
 
     def _quantiles(self, z: Array) -> Array:
         """Quantiles at z, or NaN in the far tails for a distribution that gives up there."""

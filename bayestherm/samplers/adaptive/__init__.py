@@ -9,15 +9,14 @@ import numpy as np
 from ...estimate import REPLICATES
 from ...evaluation import POSTERIOR, Evaluator, OutOfCalls, Points
 from ...run import Run
-from ..common import no_result, no_start
 from ..request import Draws, Request
 from . import memory
-from .exploration import Exploration, NoFit, NoStart
+from .exploration import Exploration, NoFit
 from .goal import AIM, Goal, Verdict
 from .ladder import Witnesses
 from .production import Production
 from .rescue import rescue
-from .routes import INFINITE, cover
+from .routes import cover
 from .training import Training
 
 PRECISION = 0.01
@@ -43,12 +42,8 @@ def draw(
         if not exploration.rungs or (reaches_prior and not exploration.surveyed):
             exploration.survey()
         coverage = cover(exploration, request.support)
-        if not coverage.checks:
-            return no_result(exploration.pool.seen.points, INFINITE)
         exploration.review([rung for rung in exploration.rungs if rung not in production.rungs])
         draws = _produce(exploration, production, Goal(coverage, evaluator.model, request.precision))
-    except NoStart:
-        return no_start(exploration.pool.seen.points)
     except NoFit:
         return rescue(evaluator, request, exploration.modes, rng)
     notes = {"method": "importance sampling", "rungs": len(exploration.rungs), "modes": len(exploration.modes)}

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...arrays import Array, effective_size, log_sum_exp
 from ...evaluation import POSTERIOR, Evaluator, Points
+from ..common import first_points
 from .climb import Climber, Mode
 from .fitting import improve
 from .guards import with_modes, with_patches, with_scouts
@@ -20,10 +21,6 @@ MOST_POINTS = 400_000  # a pool this large means that the proposals are not doin
 
 class NoFit(Exception):
     """No proposal can follow the ensembles."""
-
-
-class NoStart(Exception):
-    """L = 0 nearly everywhere."""
 
 
 def refit(
@@ -63,10 +60,9 @@ class Exploration(Ladder):
         self.evaluator.report("surveying the prior")
         pool, rung = self.pool, self.bottom()
         points = pool.draw(rung.proposal, 2048 if self.dim <= 3 else 3072).points
-        while np.isfinite(points.log_l).sum() < 30 + 10 * self.dim:
-            if len(points) > 2 * MOST_POINTS:
-                raise NoStart
-            points = Points.join([points, pool.draw(rung.proposal, len(points)).points])
+        if np.isfinite(points.log_l).sum() < (wanted := 30 + 10 * self.dim):
+            points = first_points(self.evaluator, lambda n: pool.propose(rung.proposal, n), wanted, 10 + self.dim)
+            pool.add(points, [(rung.proposal, len(points))])
         self.search(points[leads(points, points.log_density(POSTERIOR, pool.seen.offset))], POSTERIOR)
         self.rungs.insert(0, rung)
         self.surveyed = True
@@ -114,7 +110,7 @@ class Exploration(Ladder):
             hit = np.isfinite(fresh.log_weights(rung.power)).any()
             rung.efficiency = float(effective_size(fresh.weights(rung.power))) / count if hit else 0.0
             size = self.pool.size(rung.power)
-            if len(self.pool.seen.points) > MOST_POINTS + self.pool.sources[0][1] * 2:
+            if np.isfinite(self.pool.seen.points.log_l).sum() > MOST_POINTS:
                 raise NoFit
             self.refit(rung, effort)
             if size > 0.6 * wanted() and rung.efficiency > 0.1:

@@ -24,9 +24,12 @@ class Pool:
         self.seen = Witnesses(no_points(dim), np.empty(0), 0.0)
         self.sources: Sources = []
 
+    def propose(self, proposal: Mixture, count: int) -> Array:
+        return proposal.transform(self.sobol.points(self.sobol.shifts(1, self.rng), 0, count))
+
     def draw(self, proposal: Mixture, count: int) -> Witnesses:
         """Add new points, and return them weighted by their own proposal alone."""
-        points = self.evaluator.points(proposal.transform(self.sobol.points(self.sobol.shifts(1, self.rng), 0, count)))
+        points = self.evaluator.points(self.propose(proposal, count))
         self.add(points, [(proposal, count)])
         return Witnesses(points, -proposal.log_density(points.z), self.seen.offset)
 

@@ -12,7 +12,7 @@ import numpy as np
 from ...arrays import Array, resample
 from ...estimate import REPLICATES
 from ...evaluation import POSTERIOR, REFERENCE, Evaluator, OutOfCalls, Points
-from ..common import no_result
+from ..common import first_points
 from ..mbar import mbar
 from ..request import Draws, Request
 from .climb import Mode
@@ -21,7 +21,7 @@ from .goal import Goal
 from .ladder import Ladder, Rung, Witnesses
 from .mixture import Mixture
 from .moves import Chains, step
-from .routes import INFINITE, cover
+from .routes import cover
 
 MEMORY = 0.3  # particles move until their correlation with where they began is below this
 MOST_MOVES = 100
@@ -36,9 +36,7 @@ class Population(Ladder):
         self.modes, self.rng, self.count = modes, rng, 512 + 16 * self.dim
         self.stride, self.moves = 0.5, 1
         rung = self.bottom()
-        points = evaluator.points(rng.normal(size=(4 * self.count, self.dim)))
-        while np.isfinite(points.log_l).sum() < self.count / 4:
-            points = Points.join([points, evaluator.points(rng.normal(size=points.z.shape))])
+        points = first_points(evaluator, lambda n: rng.normal(size=(n, self.dim)), 2 * self.count, 10 + self.dim)
         self.offset = max([points.log_l.max(), *(mode.points.log_l[0] for mode in modes)])
         self.rungs.append(replace(rung, particles=Witnesses.of_weights(points, REFERENCE, 1.0, self.offset)))
 
@@ -93,8 +91,6 @@ def _memory(then: Array, now: Array) -> float:
 def rescue(evaluator: Evaluator, request: Request, modes: list[Mode], rng: np.random.Generator) -> Draws:
     ladder = Population(evaluator, modes, rng)
     coverage = cover(ladder, request.support)
-    if not coverage.checks:
-        return no_result(ladder.witnesses(ladder.rungs[0]).points, INFINITE)
     goal, rungs = Goal(coverage, evaluator.model, request.precision), ladder.rungs
     widths = [6 if np.array_equal(rung.power, POSTERIOR) else 1 for rung in rungs]
     groups = [ladder.chains(rung, REPLICATES * width) for rung, width in zip(rungs, widths, strict=True)]

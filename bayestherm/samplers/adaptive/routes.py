@@ -10,6 +10,7 @@ import numpy as np
 from ...arrays import Array
 from ...evaluation import POSTERIOR, powers
 from ...record import Range, Support
+from ..request import NoResult
 from .ladder import Ladder, Rung
 
 INFINITE = "Z is infinite: the weight runs off to the limits of the prior."
@@ -41,7 +42,7 @@ def cover(ladder: Ladder, support: Support) -> Coverage:
     stem = ladder.walk(first, POSTERIOR, persist=True)
     # A very vague prior can have mass beyond floating point, and yet a posterior that does not.
     if not (stem := list(takewhile(ladder.finite, stem[::-1]))[::-1]):
-        return coverage
+        raise NoResult(INFINITE)
     for (cold, hot), (low, high) in support.rectangles:
         middle = powers(np.clip(1, cold, hot), high)
         rise = ladder.walk(stem[-1], middle)
@@ -67,6 +68,8 @@ def cover(ladder: Ladder, support: Support) -> Coverage:
             coverage.rectangles.append((_span(T[whole]), (low, high)))
         if not whole.all():
             coverage.rectangles.append((_span(T), (max(floors), high)))
+    if not coverage.checks:
+        raise NoResult(INFINITE)
     return coverage
 
 
