@@ -28,7 +28,7 @@ class Witnesses:
     def of_weights(cls, points: Points, power: Array, weight: Array | float, offset: float) -> Witnesses:
         """From points that have these weights in one ensemble."""
         log_density = points.log_density(power, offset)
-        with np.errstate(divide="ignore"):
+        with np.errstate(divide="ignore", invalid="ignore"):
             return cls(points, np.where(log_density > -np.inf, np.log(weight) - log_density, -np.inf), offset)
 
     def log_weights(self, power: Array) -> Array:
