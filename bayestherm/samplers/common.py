@@ -12,33 +12,23 @@ from ..errors import warn
 from ..evaluation import Evaluator, Points
 from ..model import Model
 from ..record import Range, Support
-from ..replicates import Parts
-from .request import Draws
+from .request import Draws, NoResult
 
 MOST_FIRST_DRAWS = 10**6
 GRID = 12  # states along each side of a rectangle that is checked
 
 
-def first_points(evaluator: Evaluator, draw: Callable[[int], Array], wanted: int) -> Points:
-    """Independent draws, up to the `wanted`-th with L > 0. There are fewer such if L vanishes nearly everywhere."""
+def first_points(evaluator: Evaluator, draw: Callable[[int], Array], wanted: int, least: int) -> Points:
+    """Independent draws, up to the `wanted`-th with L > 0. If L vanishes nearly everywhere, `least` such will do."""
     batches, found, size = [], 0, 0
     while found < wanted and size < MOST_FIRST_DRAWS:
         count = min(int(np.ceil((wanted - found) * (size + 1) / (found + 1))), 4 * size) if size else wanted
         batches.append(evaluator.points(draw(min(count, MOST_FIRST_DRAWS - size))))
         found, size = found + np.isfinite(batches[-1].log_l).sum(), size + len(batches[-1])
+    if found < least:
+        raise NoResult(f"L > 0 at only {found} of {size:,} draws from the prior. Narrow the prior to where L > 0.")
     points = Points.join(batches)
     return points[: np.searchsorted(np.cumsum(np.isfinite(points.log_l)), wanted) + 1]
-
-
-def no_result(points: Points, fault: str) -> Draws:
-    return Draws(points[[points.log_prior.argmax()]], np.zeros(1), Parts(np.array([0, 1, 1])), Support(()), fault=fault)
-
-
-def no_start(points: Points) -> Draws:
-    found = np.isfinite(points.log_l).sum()
-    return no_result(
-        points, f"L > 0 at only {found} of {len(points):,} draws from the prior. Narrow the prior to where L > 0."
-    )
 
 
 def warn_imprecise(shortfall: float, limit: str) -> None:

@@ -103,12 +103,13 @@ class _Fit:
 
 def _minimise(log_density: Array, counts: Array, free: Array, edges: Array, f: Array, tolerance: float) -> _Fit:
     """Newton's method with Levenberg's damping, until the step left is √tolerance standard errors."""
-    fit, damping = _Fit(log_density, counts, edges, f), 1e-9
+    fit, damping, expected = _Fit(log_density, counts, edges, f), 1e-9, np.inf
     for _ in range(MOST_STEPS):
         step = np.zeros(len(f))
         step[free] = -np.linalg.solve(fit.curvature(free, damping * counts), fit.gradient[free])
-        expected = -step @ fit.gradient
-        if expected < tolerance and damping < 1e-4:
+        before, expected = expected, -step @ fit.gradient
+        stalled = before / 2 < expected < 1e-2  # at the limit of single precision
+        if (expected < tolerance or stalled) and damping < 1e-4:
             fit.converged = True
             break
         trial = _Fit(log_density, counts, edges, fit.f + step)

@@ -14,7 +14,7 @@ from ...evaluation import Evaluator, OutOfCalls, Points
 from ...nesting import weigh
 from ...record import Support
 from ...replicates import Resamples
-from ..common import first_points, no_result, no_start, vouch, warn_imprecise
+from ..common import first_points, vouch, warn_imprecise
 from ..request import Draws, Request
 from .cube import EDGE, Cube
 from .supply import Supply
@@ -34,8 +34,9 @@ class Descent:
 
     points: Points
     birth: Array
-    unfinished: Array  # the live points, if the run was cut short
     live: int
+    cut: str | None  # why it was cut short
+    unfinished: Array  # marks the live points if so
 
 
 def draw(evaluator: Evaluator, request: Request, rng: np.random.Generator, live_points: int | None = None) -> Draws:
@@ -49,40 +50,33 @@ def draw(evaluator: Evaluator, request: Request, rng: np.random.Generator, live_
     live = round(live_points or max(least, min(INFORMATION / request.precision**2, MOST_LIVE, affordable)))
     runs: list[Descent] = []
     while live >= least:
-        first = first_points(evaluator, lambda size: cube.z(rng.normal(size=(size, dim))), live)
-        if np.isfinite(first.log_l).sum() < least:
-            if not runs:
-                return no_start(first)
-            break
+        first = first_points(evaluator, lambda size: cube.z(rng.normal(size=(size, dim))), live, 4 * dim + 20)
         runs.append(_descend(cube, first, coldest, rng))
         points, birth = Points.join([run.points for run in runs]), np.concatenate([run.birth for run in runs])
         nesting = weigh(height := np.maximum(cube.height(points), FLOOR), rng, birth=birth)
-        error, total = _error(height, nesting.log_weight), sum(run.live for run in runs)
-        needed = 0 if live_points or error < 1.05 * request.precision else (error / request.precision) ** 2 - 1
+        shortfall = 0 if live_points or runs[0].cut else _error(height, nesting.log_weight) / request.precision
+        total = sum(run.live for run in runs)
+        needed = max(total * (shortfall**2 - 1), least) if shortfall > 1.05 else 0
         room = min(MOST_POINTS / len(points) - 1, 0.8 * evaluator.calls_left / evaluator.calls)
-        live = int(min(max(needed * total, least if needed else 0), room * total, MOST_LIVE))
-    beyond = (np.abs(cube.y(points.z)) > EDGE).any(1)
-    if normalise(height + nesting.log_weight) @ beyond > 1e-3:
-        return no_result(points, "the posterior lies too far in the prior's tail for dynesty. Try another engine.")
-    unfinished = np.concatenate([run.unfinished for run in runs])
-    rim = nesting.rim | beyond | runs[0].unfinished.any() & unfinished
+        live = int(min(needed, room * total, MOST_LIVE))
+    rim = nesting.rim | (np.abs(cube.y(points.z)) > EDGE).any(1)
+    rim[: len(runs[0].points)] |= runs[0].unfinished  # a later run that is cut short only leaves fewer live points
     draws = Draws(points, nesting.log_weight - cube.log_density(points.z), nesting.replicates, request.support, rim)
     if cube.open.any():
         draws = _with_scouts(draws, *cube.scouts(points, nesting.log_weight, rng))
     draws = replace(draws, diagnostics={"live_points": total, "runs": len(runs)})
-    if runs[0].unfinished.any():
-        if not draws.as_run(evaluator.model).at(quiet=True).supported:
-            return replace(draws, fault="max_calls ran out before the live points reached the posterior. Raise it.")
-    elif not live_points and error > 1.2 * request.precision:
+    if runs[0].cut and not draws.as_run(evaluator.model).at(quiet=True).supported:
+        return replace(draws, fault=runs[0].cut)
+    if shortfall > 1.2:
         full = len(points) * (1 + least / total) > MOST_POINTS
-        warn_imprecise(error / request.precision, f"its limit of {MOST_POINTS:,} points" if full else "max_calls")
+        warn_imprecise(shortfall, f"its limit of {MOST_POINTS:,} points" if full else "max_calls")
     return vouch(draws, evaluator.model, _sure(cube, request.support))
 
 
 def _descend(cube: Cube, first: Points, coldest: float, rng: np.random.Generator) -> Descent:
     """Run dynesty from the first points with L > 0. The others die before it starts."""
     supply, finite = Supply(cube, first, rng), first[np.isfinite(first.log_l)]
-    u, live, finished = special.ndtr(cube.y(finite.z)), len(finite), True
+    u, live, cut = special.ndtr(cube.y(finite.z)), len(finite), None
     betas, log_z, dead, start = np.array([[1.0], [coldest]]), np.full(2, -np.inf), [], supply.log_x
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="dynesty")  # of plateaus and loose bounds, which are dealt with here
@@ -100,13 +94,16 @@ def _descend(cube: Cube, first: Points, coldest: float, rng: np.random.Generator
                 best = sampler.live_logl.argmax()
                 cube.evaluator.report("nested sampling", float(start + log_z[0]))
                 left = betas[:, 0] * sampler.live_logl[best] + step.logvol - log_z
-                if (left < np.log(LEFT)).all() or np.abs(special.ndtri(sampler.live_u[best])).max() > EDGE + 0.5:
+                if (left < np.log(LEFT)).all():
+                    break
+                if np.abs(special.ndtri(sampler.live_u[best])).max() > EDGE:
+                    cut = "the likelihood still rises further out in the prior than dynesty can go. Try another engine."
                     break
         except OutOfCalls:
-            finished = False
+            cut = "max_calls ran out before the live points reached the posterior. Raise it."
     points = supply.points()
-    unfinished = (cube.height(points) >= sampler.live_logl.min()) & (not finished)
-    return Descent(points, np.array(supply.births), unfinished, live)
+    unfinished = (cube.height(points) >= sampler.live_logl.min()) & bool(cut)
+    return Descent(points, np.array(supply.births), live, cut, unfinished)
 
 
 def _error(height: Array, log_mass: Array) -> float:

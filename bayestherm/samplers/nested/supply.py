@@ -23,7 +23,8 @@ MOST_DRAWS = 20_000
 BOUNDED_DIM = 10  # from here on ellipsoids cut off too much of a contour
 REFIT = 1.0  # bounds are refitted when ln X has fallen by this
 MARGIN, BOOTSTRAP = 1.25, 5
-ROOMY = 4.0  # one ellipsoid will do while it holds less than this many times the contour's volume
+# Each kind is tried once the bound holds this many times the contour's volume. Many ellipsoids are slow to fit.
+ROOMY = {Ellipsoid: 2.0, MultiEllipsoid: 10.0}
 
 
 class Supply(InternalSampler):
@@ -79,10 +80,12 @@ class Supply(InternalSampler):
         self.size += len(points)
 
     def _fit(self, live: Array) -> None:
-        self.ellipsoids, self.log_volume, self.fitted_at = [], 0.0, self.log_x
-        for bound in (Ellipsoid(self.dim), MultiEllipsoid(self.dim)):
-            if self.log_volume - self.log_x < np.log(ROOMY):
+        """An earlier bound stays valid, so a new one must be smaller to replace it."""
+        self.fitted_at = self.log_x
+        for kind, roomy in ROOMY.items():
+            if self.log_volume - self.log_x < np.log(roomy):
                 break
+            bound = kind(self.dim)
             bound.update(live, rstate=self.rng, bootstrap=BOOTSTRAP)
             bound.scale_to_logvol(bound.logvol + np.log(MARGIN))
             if bound.logvol < self.log_volume:

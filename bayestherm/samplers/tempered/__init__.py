@@ -8,13 +8,13 @@ import numpy as np
 
 from ...arrays import Array
 from ...estimate import REPLICATES
-from ...evaluation import POSTERIOR, Evaluator
+from ...evaluation import Evaluator
 from ...record import Support
-from ..common import first_points, no_result, no_start, vouch, warn_imprecise
-from ..request import Draws, Request
-from .ladder import MOST_RUNGS, RIM_SHARE, Ladder, TooManyRungs
+from ..common import first_points, vouch, warn_imprecise
+from ..request import Draws, NoResult, Request
+from .ladder import RIM_SHARE, Ladder
 from .pooling import Pool, integrate
-from .walkers import JACOBIAN, Mover, Z, as_walkers, energy
+from .walkers import JACOBIAN, Anchor, Mover, Z, energy
 
 PRECISION = 0.03
 MAX_CALLS = 50_000_000
@@ -22,6 +22,7 @@ SAMPLES = 32  # per walker: in a round of burn-in, and the fewest in a result
 SETTLED = 4  # the last round of burn-in lasts this many autocorrelation times
 KEPT = 0.75  # the most of a history that is used, so that a long run outlasts drifts too slow for burn-in to see
 LEAST_SWAPS = 0.1
+FAR = 2.5  # in z
 USUAL_POINTS, MOST_ENTRIES = 200_000, 40_000_000  # the second bounds MBAR's table of rungs × points
 
 
@@ -33,22 +34,14 @@ def draw(evaluator: Evaluator, request: Request, rng: np.random.Generator, walke
     elif not walkers >= 2 * dim + 2:
         raise ValueError(f"{dim} parameters need at least {2 * dim + 2} walkers, not {walkers}.")
     count = REPLICATES * int(np.ceil(walkers / REPLICATES))
-    first = first_points(evaluator, lambda size: rng.normal(size=(size, dim)), 4 * count)
-    if np.isfinite(first.log_l).sum() < 2 * dim + 2:
-        return no_start(first)
-    ladder = Ladder(Mover(evaluator, rng), as_walkers(first), count)
-    try:
-        ladder.cover(request.support)
-        tau = _burn_in(ladder, evaluator)
-    except TooManyRungs:
-        return no_result(first, f"the ladder needs more than {MOST_RUNGS} rungs. Ask for a narrower range of T and λ.")
-    if not (ladder.powers == POSTERIOR).all(1).any():
-        return no_result(first, "the walkers ran off to infinity, so the posterior cannot be normalised.")
-    if tau is None:
-        return no_result(first, "the chains had not settled within max_calls. Raise it, or try another engine.")
+    ladder = _reach_posterior(evaluator, Anchor(np.zeros(dim), np.eye(dim)), count, rng)
+    z = ladder.walkers[-1, :, Z]
+    if not ladder.prior.proper and np.abs(z.mean(0)).max() > FAR:
+        # An improper prior's start is a guess. From a bad one, the way to the posterior crosses a phase transition.
+        ladder = _reach_posterior(evaluator, Anchor(z.mean(0), 4 * np.atleast_2d(np.cov(z.T))), count, rng)
+    ladder.cover(request.support)
+    tau = _burn_in(ladder, evaluator)
     pool, steps = _produce(ladder, evaluator, request.precision, tau)
-    if not pool.fit.connected:
-        return no_result(first, "the rungs share too few points to be compared. Raise max_calls or walkers.")
     diagnostics = {
         "thermodynamic_integration": integrate(pool.chain[:, ladder.spine], ladder.powers[ladder.spine, 2]).as_dict(),
         "walkers": count,
@@ -60,7 +53,12 @@ def draw(evaluator: Evaluator, request: Request, rng: np.random.Generator, walke
     return draws if ladder.complete else vouch(draws, evaluator.model, Support((((1.0, 1.0), (1.0, 1.0)),)))
 
 
-def _burn_in(ladder: Ladder, evaluator: Evaluator) -> float | None:
+def _reach_posterior(evaluator: Evaluator, anchor: Anchor, count: int, rng: np.random.Generator) -> Ladder:
+    first = first_points(evaluator, lambda size: anchor.draw(rng, size), 4 * count, 2 * len(anchor.centre) + 2)
+    return Ladder(Mover(evaluator, anchor, rng), anchor.walkers(first), count)
+
+
+def _burn_in(ladder: Ladder, evaluator: Evaluator) -> float:
     """Run in ever longer rounds, mending the ladder, until one is long enough. Returns the autocorrelation time."""
     thin = 1
     while 2 * SAMPLES * thin * ladder.walkers[..., 0].size <= evaluator.calls_left:
@@ -69,13 +67,13 @@ def _burn_in(ladder: Ladder, evaluator: Evaluator) -> float | None:
         tau = thin * _autocorrelation_time(chain, ladder.powers)
         if (lost := ladder.on_rim(ladder.walkers) > RIM_SHARE).any():
             ladder.drop(lost)
-        elif (gaps := np.flatnonzero((ladder.exchange < LEAST_SWAPS) & (ladder.parents > 0))).size:
+        elif (gaps := np.flatnonzero((ladder.exchange < LEAST_SWAPS) & ladder.bridgeable)).size:
             ladder.split(gaps)
         elif SAMPLES * thin >= SETTLED * tau:
             return tau
         else:
             thin *= 2
-    return None
+    raise NoResult("the chains had not settled within max_calls. Raise it, or try another engine.")
 
 
 def _autocorrelation_time(chain: Array, powers: Array) -> float:
@@ -84,8 +82,6 @@ def _autocorrelation_time(chain: Array, powers: Array) -> float:
     Each is summed over the rungs, since a swap changes a rung's chain without bringing anything new. The time comes
     from the spread of the walkers' own averages, so stuck walkers and drifts make it as long as the chain.
     """
-    if len(powers) == 1:
-        return 1.0
     z, log_density = chain[:, 1:, :, Z], energy(chain[:, 1:], powers[1:]) + chain[:, 1:, :, JACOBIAN]
     gap = log_density - log_density.mean((0, 2), keepdims=True)
     series = np.concatenate([z, gap[..., None], gap[..., None] ** 2], -1)
@@ -116,6 +112,8 @@ def _produce(ladder: Ladder, evaluator: Evaluator, precision: float, tau: float)
         more = int(max(wanted - len(chain), wanted / KEPT - ladder.steps / thin))
         more = int(min(more, evaluator.calls_left // (thin * width)))
         evaluator.report("sampling", pool.log_z[posterior], evaluator.calls + more * thin * width)
-    if shortfall > 1.2 and pool.fit.connected:
+    if not pool.fit.connected:
+        raise NoResult("the rungs share too few points to be compared. Raise max_calls or walkers.")
+    if shortfall > 1.2:
         warn_imprecise(shortfall, "max_calls" if len(chain) < most else "its limit of memory")
     return pool, steps

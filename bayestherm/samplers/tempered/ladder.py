@@ -7,6 +7,7 @@ import numpy as np
 from ...arrays import Array, effective_size, normalise, resample
 from ...evaluation import POSTERIOR, REFERENCE, powers
 from ...record import Support
+from ..request import NoResult
 from .walkers import ZERO, Mover, Z, energy
 
 OVERLAP = 0.5  # the effective share of a rung's points that the next rung keeps
@@ -14,10 +15,6 @@ OVERLAP = 0.5  # the effective share of a rung's points that the next rung keeps
 HEATING, COOLING = 2.0, 4.0
 MOST_RUNGS = 400
 RIM_SHARE = 0.02
-
-
-class TooManyRungs(Exception):
-    """The range asked for needs more than MOST_RUNGS."""
 
 
 class Ladder:
@@ -30,6 +27,8 @@ class Ladder:
         self.steps = 0
         self.acceptance = self.exchange = np.zeros(1)  # each rung's latest rates of moves, and of swaps with its parent
         self._recent = [first]  # a sample of each rung, from which the next one is placed and started
+        self._walk(0, POSTERIOR)
+        self._require_posterior()
 
     def __len__(self) -> int:
         return len(self.powers)
@@ -41,11 +40,15 @@ class Ladder:
         on = on[self.powers[on, 1] == self.powers[on, 2]]
         return on[np.argsort(self.powers[on, 2])]
 
+    @property
+    def bridgeable(self) -> Array:
+        """The rungs that one between would bring closer to their parent. None can, across a region where L = 0."""
+        mostly_zero = (self.walkers[..., -2] == ZERO).mean(1) > 0.5
+        return ~mostly_zero[self.parents] & (np.arange(len(self)) > 0)
+
     def cover(self, support: Support) -> None:
-        """Place rungs from the prior to the posterior, and on to every state of the support."""
-        posterior = self._walk(0, POSTERIOR)[-1]
-        if not self.complete:
-            return
+        """Place rungs from the posterior, or from the prior, to every state of the support."""
+        posterior = self.spine[-1]
         if self.prior.flat:  # only λ/T matters, and the way from a proper prior has passed all that is hotter
             ratios = [lam / T for Ts, lams in support.rectangles for T in Ts for lam in lams]
             if max(ratios) > 1:
@@ -102,7 +105,7 @@ class Ladder:
 
     def _add(self, power: Array, parent: int, walkers: Array) -> None:
         if len(self) == MOST_RUNGS:
-            raise TooManyRungs
+            raise NoResult(f"the ladder needs more than {MOST_RUNGS} rungs. Ask for a narrower range of T and λ.")
         self.powers, self.parents = np.vstack([self.powers, power]), np.append(self.parents, parent)
         self.walkers = np.concatenate([self.walkers, walkers[None]])
 
@@ -123,6 +126,11 @@ class Ladder:
             lost = lost | lost[self.parents]
         self.parents = (np.cumsum(~lost) - 1)[self.parents[~lost]]
         self.powers, self.walkers, self.complete = self.powers[~lost], self.walkers[~lost], False
+        self._require_posterior()
+
+    def _require_posterior(self) -> None:
+        if self.powers[self.spine[-1], 2] != 1:
+            raise NoResult("the walkers ran off to infinity, so the posterior cannot be normalised.")
 
     def advance(self, samples: int, thin: int) -> Array:
         """Move and exchange, and return every `thin`-th state of the walkers."""

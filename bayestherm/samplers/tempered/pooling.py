@@ -15,7 +15,9 @@ from ..mbar import mbar
 from ..request import Draws
 from .walkers import JACOBIAN, TERMS, ZERO, Z, energy
 
-OUTERMOST = 3  # this many of the loneliest points mark the limit of what the walkers explored
+# The loneliest points mark the limit of what was explored. They are this share of one rung's, so that they hold
+# too little of any rung's ensemble to condemn it.
+OUTERMOST = 0.003
 
 
 class Pool:
@@ -39,8 +41,8 @@ class Pool:
         z, log_l = self.walkers[:, Z], self.walkers[:, TERMS][:, 2]
         theta, log_prior, log_jacobian = prior.forward(z)
         points = Points(z, theta, np.where(log_l > ZERO, log_l, -np.inf), log_prior, log_jacobian)
-        rim = np.zeros(len(z), dtype=bool)
-        rim[np.argpartition(self.fit.log_weight + log_jacobian, -OUTERMOST)[-OUTERMOST:]] = True
+        rim, count = np.zeros(len(z), dtype=bool), int(OUTERMOST * len(z) / self.chain.shape[1])
+        rim[np.argpartition(self.fit.log_weight + log_jacobian, -count)[-count:]] = True
         return Draws(points, self.fit.log_weight, self.fit.replicates, support, rim)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from emcee import moves
 
-from ...arrays import Array
+from ...arrays import Array, log_normal
 from ...evaluation import REFERENCE, Evaluator, Points
 
 # A walker is a row: z, then the logarithms of what an ensemble's three powers act on, then ln |dθ/dz|.
@@ -13,9 +13,21 @@ Z, TERMS, JACOBIAN = slice(None, -4), slice(-4, -1), -1
 ZERO = -1e200  # stands for ln 0, so that a power of 0 cancels it
 
 
-def as_walkers(points: Points) -> Array:
-    terms = np.maximum(points.log_density(np.eye(3)) - points.log_jacobian, ZERO)
-    return np.column_stack([points.z, terms.T, points.log_jacobian])
+class Anchor:
+    """The normal in z from which exact draws fix the scale of Z. The standard one is a proper prior, or close to it."""
+
+    def __init__(self, centre: Array, covariance: Array) -> None:
+        self.centre, self.root = centre, np.linalg.cholesky(covariance)
+        self.whiten, self.log_det = np.linalg.inv(self.root).T, np.log(np.diag(self.root)).sum()
+
+    def draw(self, rng: np.random.Generator, *shape: int) -> Array:
+        return self.centre + rng.normal(size=(*shape, len(self.centre))) @ self.root.T
+
+    def walkers(self, points: Points) -> Array:
+        """Rows for these points, with the anchor's density as the term of the REFERENCE ensemble."""
+        own = log_normal((points.z - self.centre) @ self.whiten) - self.log_det - points.log_jacobian
+        terms = np.maximum([own, points.log_prior, points.log_l], ZERO)
+        return np.column_stack([points.z, terms.T, points.log_jacobian])
 
 
 def energy(walkers: Array, powers: Array) -> Array:
@@ -26,8 +38,8 @@ def energy(walkers: Array, powers: Array) -> Array:
 class Mover:
     """Advances walkers of shape (rungs, walkers, columns) in place, with two batches of likelihood calls a step."""
 
-    def __init__(self, evaluator: Evaluator, rng: np.random.Generator) -> None:
-        self.evaluator, self.rng, self.dim = evaluator, rng, evaluator.model.prior.dim
+    def __init__(self, evaluator: Evaluator, anchor: Anchor, rng: np.random.Generator) -> None:
+        self.evaluator, self.anchor, self.rng, self.dim = evaluator, anchor, rng, evaluator.model.prior.dim
         self.legacy = np.random.RandomState(rng.integers(2**32, size=4))  # the kind that emcee takes
         best = 2.38 / np.sqrt(2 * self.dim)
         # Short steps follow curved ridges, and steps of 1 jump between modes.
@@ -47,8 +59,8 @@ class Mover:
         for half, other in (halves, halves[::-1]):
             old = walkers[:, half]
             z, log_factor = self._propose(move, old[..., Z], walkers[:, other, Z])
-            z[exact] = self.rng.normal(size=(exact.sum(), *z.shape[1:]))
-            new = as_walkers(self.evaluator.points(z.reshape(-1, self.dim))).reshape(old.shape)
+            z[exact] = self.anchor.draw(self.rng, exact.sum(), len(half))
+            new = self.anchor.walkers(self.evaluator.points(z.reshape(-1, self.dim))).reshape(old.shape)
             change = new - old
             accept = self._accept(energy(change, powers) + change[..., JACOBIAN] + log_factor) | exact[:, None]
             walkers[:, half] = np.where(accept[..., None], new, old)
