@@ -15,6 +15,7 @@ from ..arrays import Array
 from ..errors import ReliabilityWarning, warn
 from ..estimate import REPLICATES, Estimate, mean_of
 from ..evaluation import spread
+from ..record import Range
 from ..run import Run
 from ..samplers import sample
 from ..tables import Printable, Table
@@ -22,6 +23,7 @@ from . import quadrature
 from .family import Family, Point, checked_sizes, free_points
 from .one_set import CONVENTION, analyse
 from .quadrature import Rule, Sets, simulate
+from .refits import WARM
 
 LEAST_SETS = 200  # by quadrature; fewer would often miss the rare sets that carry much of the capacity
 
@@ -161,9 +163,11 @@ class _Study:
         rng = np.random.default_rng([self.seed, size, 1])
         sets = simulate(self.family, self.truth, 1, size + 1, rng)
         ours = [integrals.log_z[0] for _, rows, integrals in rule.integrate(sets, rng) if len(rows)]
+        if not ours:
+            return False
         with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
-            theirs = self._run(sets, rng, precision=0.05).at().log_z
-        return bool(ours and theirs.value - ours[0] > 0.2 + 4 * theirs.error)
+            theirs = self._run(sets, rng, lam=1, precision=0.05, max_calls=200_000).at().log_z
+        return bool(theirs.value - ours[0] > 0.2 + 4 * theirs.error)
 
     def batch_size(self, size: int) -> int:
         return rule.batch(size + 1) if (rule := self.rules[size]) else 1
@@ -190,7 +194,7 @@ class _Study:
             results[:, which] = integrals.log_z[rows], integrals.loss[rows], integrals.curvature[rows]
         for index in np.flatnonzero(np.isnan(results[0])):
             with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
-                one = analyse(self._run(sets[[index]], rng))
+                one = analyse(self._run(sets[[index]], rng), precision=None)
             results[:, index] = -(size + 1) * one.free_energy.value, one.energy.value, one.capacity.value / size**2
             if np.isnan(results[:, index]).any():
                 break
@@ -199,6 +203,6 @@ class _Study:
         excess = energy + sets.log_l.mean() / (size + 1)
         return np.array([free_energy, energy, size * (energy - free_energy), size**2 * curvature, excess])
 
-    def _run(self, sets: Sets, rng: np.random.Generator, precision: float | None = None) -> Run:
+    def _run(self, sets: Sets, rng: np.random.Generator, lam: Range | float = WARM, **options: Any) -> Run:
         model, seed = self.family.model(sets.data[0]), int(rng.integers(2**32))
-        return sample(model, seed=seed, T=1, lam=1, precision=precision, progress=False)
+        return sample(model, seed=seed, T=1, lam=lam, progress=False, **options)

@@ -13,11 +13,11 @@ from ..model import Model
 from ..run import Run
 from ..tables import Printable, Table
 from .pairs import PairSum
-from .refits import Refits
+from .refits import Refits, resample
 from .reweighting import Drops, Posterior
 from .terms import Unavailable, terms_of
 
-NOTHING = Estimate(np.nan)
+FINER = (0.005, 0.002)  # the errors on ln Z of the runs that refine a capacity, at the default precision
 CONVENTION = "The prior is improper, so F and S depend on its arbitrary constant factor. U and C do not."
 
 
@@ -91,14 +91,22 @@ class Analysis(LeaveOneOut):
 def leave_one_out(
     run: Run, model: Model | None = None, *, max_refits: int = 50, seed: int | None = None
 ) -> LeaveOneOut:
-    """Leave-one-out cross-validation alone: the cheaper part of `analyse`, with the same arguments."""
+    """Leave-one-out cross-validation alone: the cheaper part of `analyse`, from the run's own points."""
+    model, seed = run.require_model(model, "Leaving data out"), (run.seed or 0) if seed is None else seed
     study = _Study(run, model, max_refits, seed, keep=False)
     if study.failure:
         warn(f"Leave-one-out gives NaN: {study.failure}")
     return LeaveOneOut(-study.loss, study.influence, study.refits.dropped)
 
 
-def analyse(run: Run, model: Model | None = None, *, max_refits: int = 50, seed: int | None = None) -> Analysis:
+def analyse(
+    run: Run,
+    model: Model | None = None,
+    *,
+    precision: float | None = 0.02,
+    max_refits: int = 50,
+    seed: int | None = None,
+) -> Analysis:
     """The free energy, energy, Gibbs entropy and learning capacity of a run's data, and each datum's influence.
 
     Data are dropped by reweighting the run. Where the weights have heavy tails, or a datum rules out part of the
@@ -108,32 +116,42 @@ def analyse(run: Run, model: Model | None = None, *, max_refits: int = 50, seed:
     ----------
     model
         A model with `pointwise`, if the run holds none. A constant that ln L lacks is restored from its terms.
+    precision
+        The error aimed at for the capacity, or for a capacity above 1 its relative error. If the run is too short
+        for that, or has no evidence, up to two finer runs start from it. None keeps to the run's own points.
     max_refits
-        The most fresh runs to make. What would need more is NaN, with a warning.
+        The most fresh runs to make without some data. What would need more is NaN, with a warning.
     seed
-        For the refits. The default is the run's own.
+        For the fresh runs. The default is the run's own.
     """
-    study = _Study(run, model, max_refits, seed, keep=True)
-    capacity = NOTHING
-    if study.failure:
-        warn(f"U, S and the capacity are NaN: {study.failure}")
-    else:
-        try:
-            capacity = study.capacity()
-        except Unavailable as reason:
-            warn(f"The capacity is NaN: {reason}")
-    free_energy = -(run.at(quiet=True).log_z + study.terms.missing) / study.terms.count
-    return Analysis(-study.loss, study.influence, study.refits.dropped, free_energy, capacity, run.proper)
+    if precision is not None and not precision > 0:
+        raise ValueError(f"precision must be positive or None, not {precision}.")
+    model, seed = run.require_model(model, "Leaving data out"), (run.seed or 0) if seed is None else seed
+    result, problem = _Study(run, model, max_refits, seed).analysis()
+    for attempt, fineness in enumerate(FINER):
+        error, goal = result.capacity.error, (precision or np.inf) * max(1, abs(result.capacity.value))
+        if problem or precision is None or (error <= goal and run.normalised):
+            break
+        fineness *= min(1, 50 * precision)
+        run = resample(run, model, [seed, 3, attempt], fineness)
+        finer, failure = _Study(run, model, max_refits, seed, fineness).analysis()
+        if failure or not (finer.capacity.error < error or np.isnan(result.free_energy.value)):
+            break
+        result = finer
+    if problem:
+        warn(problem)
+    return result
 
 
 class _Study:
     """Every datum's loss −ln p(x_i | rest), by reweighting or else by refitting."""
 
-    def __init__(self, run: Run, model: Model | None, max_refits: int, seed: int | None, keep: bool) -> None:
-        model = run.require_model(model, "Leaving data out")
-        state = run.at(quiet=True)
+    def __init__(
+        self, run: Run, model: Model, max_refits: int, seed: int, precision: float = 0.01, keep: bool = True
+    ) -> None:
+        self.run, state = run, run.at(quiet=True)
         self.terms = terms_of(model, state.draws(16, seed=0) if state.supported else run.theta[[run.log_l.argmax()]])
-        self.refits = Refits(run, self.terms, max_refits, seed)
+        self.refits = Refits(run, self.terms, max_refits, seed, precision)
         self.loss = self.influence = Estimate(np.full(self.terms.count, np.nan))
         self.failure = "" if state.supported else f"the run does not support T = λ = 1. {run.fault or ''}"
         if self.failure:
@@ -150,6 +168,16 @@ class _Study:
             self.failure = str(reason)
             self.loss = self.drops.loss + np.where(self.drops.trusted, 0, np.nan)
         self.influence = self.loss + self.drops.mean
+
+    def analysis(self) -> tuple[Analysis, str]:
+        """The result, and what is missing from it."""
+        capacity, problem = Estimate(np.nan), self.failure and f"U, S and the capacity are NaN: {self.failure}"
+        try:
+            capacity = capacity if problem else self.capacity()
+        except Unavailable as reason:
+            problem = f"The capacity is NaN: {reason}"
+        F = -(self.run.at(quiet=True).log_z + self.terms.missing) / self.terms.count
+        return Analysis(-self.loss, self.influence, self.refits.dropped, F, capacity, self.run.proper), problem
 
     def capacity(self) -> Estimate:
         count = self.terms.count

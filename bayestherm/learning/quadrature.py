@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array, log_sum_exp
+from ..ensembles import RIM_SHARE
 from .family import Family
 from .nodes import Guide, Nodes, temper
 from .terms import pointwise
@@ -110,7 +111,8 @@ class Integrals:
     def good(self, base: int) -> Array:
         """Whether enough nodes stand behind each set's integrals."""
         size = 1 / (self.watched**2 @ (1 / self.nodes.copies))
-        return self.found & (size[:, 0] >= base / 6) & (size.min(1) >= base / 24)
+        inside = (self.watched @ self.nodes.rim).max(1) <= RIM_SHARE
+        return self.found & inside & (size[:, 0] >= base / 6) & (size.min(1) >= base / 24)
 
     def envelope(self) -> Array:
         """ln of the nodes' weights in the mean of all these posteriors, which is what the next nodes should follow."""

@@ -10,17 +10,27 @@ from ..arrays import Array
 from ..errors import ReliabilityWarning
 from ..estimate import Estimate
 from ..model import Model
+from ..record import Range
 from ..run import Run
 from ..samplers import sample
 from .terms import Terms, Unavailable, slices
+
+WARM = (0.4, 1.0)  # the range of λ of a run that is to be reweighted: warmer points cover the wider posteriors
+
+
+def resample(run: Run, model: Model, seed: list[int], precision: float, lam: Range | float = WARM) -> Run:
+    """A fresh run that starts from another, at a bounded cost. The caller judges it, so it gives no warning."""
+    number, most = int(np.random.SeedSequence(seed).generate_state(1)[0]), max(100_000, 3 * run.calls)
+    with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
+        return sample(model, seed=number, T=1, lam=lam, precision=precision, max_calls=most, start=run, progress=False)
 
 
 class Refits:
     """Runs of one model without a datum or two, each made once."""
 
-    def __init__(self, run: Run, terms: Terms, most: int, seed: int | None) -> None:
+    def __init__(self, run: Run, terms: Terms, most: int, seed: int, precision: float) -> None:
         self.run, self.terms, self.most = run, terms, most
-        self.seed = (run.seed or 0) if seed is None else seed
+        self.seed, self.precision = seed, precision
         self.runs: dict[tuple[int, ...], Run] = {(): run} if run.normalised else {}
 
     @property
@@ -36,10 +46,11 @@ class Refits:
             )
 
     def without(self, *dropped: int) -> Run:
+        if len(dropped) == self.terms.count and not self.run.proper:
+            raise Unavailable("without any data, an improper prior leaves no posterior.")
         if dropped not in self.runs:
-            seed = int(np.random.SeedSequence([self.seed, len(dropped), *dropped]).generate_state(1)[0])
-            with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
-                self.runs[dropped] = sample(self._model(list(dropped)), seed=seed, T=1, lam=1, start=self.run)
+            seed, lam = [self.seed, len(dropped), *dropped], WARM if len(dropped) == 1 else 1.0
+            self.runs[dropped] = resample(self.run, self._model(list(dropped)), seed, self.precision, lam)
         run = self.runs[dropped]
         if not run.at(quiet=True).supported:
             hint = "" if run.proper else " With so few data the posterior may be improper."

@@ -91,7 +91,7 @@ def against_arviz(count, draws):
     run = regression_draws(count, draws)
     ours, seconds, peak = measure(lambda: -count * learning.leave_one_out(run).energy)
     elpd, their_seconds, their_peak = measure(lambda: arviz_loo(arviz, run).sum())
-    whole = timed(learning.analyse, run)[1]
+    whole = timed(learning.analyse, run, precision=None)[1]
     met = their_seconds >= 2 * seconds and peak <= their_peak
     times, peaks = f"{seconds:.3f} / {their_seconds:.3f}", f"{peak:.0f} / {their_peak:.0f}"
     return [count, draws, f"{ours} / {elpd:.3f}", times, peaks, f"{whole:.2f}", "yes" if met else "NO"]

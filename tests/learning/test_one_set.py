@@ -147,10 +147,10 @@ def test_a_sum_of_correlated_and_independent_data():
 def test_sampled_pairs_agree_with_all_pairs(monkeypatch):
     model, exact = line(700)
     run = fit(model)
-    sampled = learning.analyse(run)
+    sampled = learning.analyse(run, precision=None)
     check(sampled, exact, most=(0.01, 0.01, 0.05, 0.15))
     monkeypatch.setattr(pairs, "ALL_PAIRS", 1000)
-    assert_within(sampled.capacity - learning.analyse(run).capacity, 0, 0.01)
+    assert_within(sampled.capacity - learning.analyse(run, precision=None).capacity, 0, 0.01)
 
 
 @pytest.mark.parametrize("bootstrap", [False, True])
@@ -160,13 +160,20 @@ def test_errors_are_calibrated(bootstrap):
         run = regression_draws(60, 2000, seed)
         if bootstrap:
             run = replace(run, replicates=Resamples((rng.poisson(size=(2000, 32)) - 1).astype(np.float32)))
-        results.append(learning.analyse(run))
+        results.append(learning.analyse(run, precision=None))
     design = np.c_[np.ones(60), np.linspace(-1, 1, 60)]
     _, energy, _, capacity = marginal(run.model.log_likelihood.data, np.eye(60) + 1e4 * design @ design.T)
     for name, truth in (("energy", energy), ("capacity", capacity)):
         # The capacity is a fourth moment, so a low value comes with a low error. Compare mean squares, not pulls.
         gaps, errors = np.transpose([(getattr(r, name).value - truth, getattr(r, name).error) for r in results])
         assert 0.72 < np.linalg.norm(gaps) / np.linalg.norm(errors) < 1.29
+
+
+def test_a_short_chain_is_refined_and_gains_an_evidence():
+    chain = regression_draws(60, 1000)
+    rough, fine = learning.analyse(chain, precision=None), learning.analyse(chain)
+    assert np.isnan(rough.entropy.value) and rough.capacity.error > 0.1 and np.isfinite(fine.entropy.value)
+    assert_within(fine.capacity, rough.capacity.value, 0.025, rough.capacity.error)
 
 
 def test_leave_one_out_agrees_with_arviz():
@@ -181,7 +188,7 @@ def test_leave_one_out_agrees_with_arviz():
 def test_ten_thousand_data_need_little_memory():
     run = regression_draws(10_000, 2000)
     tracemalloc.start()
-    result = learning.analyse(run)
+    result = learning.analyse(run, precision=None)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert_within(result.capacity, 1, 0.25)
