@@ -23,7 +23,7 @@ class Checkpoint:
 
     def __init__(self, journal: Journal, dispatcher: Dispatcher, settings: Mapping[str, Any], max_calls: float) -> None:
         self.journal, self.prior = journal, dispatcher.model.prior
-        header = identity.describe(dispatcher.model, settings) | {"max_calls": float(max_calls)}
+        header: dict[str, Any] = identity.describe(dispatcher.model, settings) | {"max_calls": float(max_calls)}
         self.scale = np.array([np.ptp(x) for x in header["rounded"].values()][: self.prior.dim])
         self.recent: deque[Array] = deque(maxlen=100)
         self.spare: dict[tuple[str, bytes], float] = {}

@@ -13,7 +13,6 @@ from concurrent.futures import Executor
 from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
-from numbers import Integral
 
 import numpy as np
 
@@ -74,7 +73,7 @@ class Dispatcher:
     def __init__(self, model: Model, workers: int | None, executor: Executor | None) -> None:
         self.model, self.functions = model, Functions(model)
         self.chunk = getattr(model.log_likelihood, "chunk_size", None)
-        if not (self.chunk is None or (isinstance(self.chunk, Integral) and self.chunk > 0)):
+        if not (self.chunk is None or (isinstance(self.chunk, int | np.integer) and self.chunk > 0)):
             raise ValueError(f"The likelihood's chunk_size must be a positive whole number, not {self.chunk!r}.")
         self.pool = Pool(self.functions, workers, executor)
         self.pace = TASK_SECONDS[0]  # seconds for a chunk, lately

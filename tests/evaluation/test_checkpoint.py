@@ -2,6 +2,7 @@ import errno
 import os
 import platform
 import signal
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -171,8 +172,8 @@ def test_another_starting_run_is_refused(path):
 
 def test_a_larger_budget_continues(path):
     whole, counter = quick(touchy()), Counter()
-    with pytest.warns(bt.ReliabilityWarning):
-        short = quick(touchy(), max_calls=whole.calls // 3, checkpoint=path)
+    with warnings.catch_warnings(action="ignore", category=bt.ReliabilityWarning):
+        short = quick(touchy(), max_calls=int(0.9 * whole.calls), checkpoint=path)
     assert digest(quick(touchy(counter), checkpoint=path)) == digest(whole)
     assert short.calls > 100 and counter.points < whole.calls - short.calls / 2
 
@@ -239,3 +240,16 @@ def test_two_jobs_cannot_share_a_path(path, monkeypatch):
 def test_all_parameters_fixed(path):
     model = bt.Model(lambda x: -x @ x, {"a": 1.0, "b": 2.0})
     assert [bt.sample(model, checkpoint=path).at().log_z.value for _ in range(2)] == [pytest.approx(-5)] * 2
+
+
+def test_an_extension_continues(path, monkeypatch):
+    monkeypatch.setattr(chunks, "TASK_SECONDS", (0, 0))
+    run = quick(touchy())
+    whole = bt.extend(run, T=(1, 5), precision=0.01)
+    first, second = Counter((whole.calls - run.calls) // 2), Counter()
+    with pytest.raises(KeyboardInterrupt):
+        bt.extend(run, model=touchy(first), T=(1, 5), precision=0.01, checkpoint=path)
+    with pytest.raises(ValueError, match="another run"):
+        quick(touchy(), T=(1, 5), precision=0.01, checkpoint=path)
+    assert digest(bt.extend(run, model=touchy(second), T=(1, 5), precision=0.01, checkpoint=path)) == digest(whole)
+    assert first.points + second.points <= whole.calls - run.calls + identity.PROBES

@@ -168,7 +168,7 @@ def test_a_stopped_job_leaves_no_worker_and_no_lock(tmp_path, interrupt):
 
     with subprocess.Popen(command("endless", tmp_path), stderr=subprocess.DEVNULL, preexec_fn=start) as job:
         try:
-            wait_until(lambda: len(list(tmp_path.glob("[0-9]*"))) == 2)
+            wait_until(lambda: job.poll() is not None or len(list(tmp_path.glob("[0-9]*"))) == 2)
             workers = [psutil.Process(int(file.name)) for file in tmp_path.glob("[0-9]*")]
             with pytest.raises(OSError, match="in use by another job"):
                 quick(touchy(), checkpoint=tmp_path / "run.checkpoint")
