@@ -144,7 +144,7 @@ def test_an_error_is_one_line(function, line, message):
     pipeline(function)
     (error,) = command(f"{line} --quiet", 1).splitlines()
     assert error.startswith("Error: ") and message in error
-    assert not list(Path().glob("results/*/*"))
+    assert not list(Path().glob("results/*"))
 
 
 def test_analyse_repeats_a_run_and_exports_it(no_figures):

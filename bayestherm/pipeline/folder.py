@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 from os import PathLike
@@ -60,7 +60,7 @@ def default_path(name: str, overwrite: bool) -> Path:
 def claim(path: str | PathLike[str], overwrite: bool, restart: bool) -> Iterator[Folder]:
     """A folder that is known to be writable, for this job alone."""
     folder = Folder(Path(path).expanduser())
-    work = folder.path / WORK
+    work, existed = folder.path / WORK, folder.path.exists()
     if folder.finished and not overwrite:
         raise FileExistsError(f"{path} holds a finished run. Choose another --out, or pass --overwrite to replace it.")
     with ExitStack() as held:
@@ -88,3 +88,6 @@ def claim(path: str | PathLike[str], overwrite: bool, restart: bool) -> Iterator
         finally:
             if not any(folder.checkpoints.glob("*")):  # finished, or stopped with nothing to continue from
                 shutil.rmtree(work, ignore_errors=True)
+                if not existed:
+                    with suppress(OSError):  # it goes only if it is empty
+                        folder.path.rmdir()

@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from ..errors import unknown
+from ..errors import LikelihoodError, unknown
 from ..likelihoods import plugins
 
 Item = TypeVar("Item")
@@ -38,7 +38,7 @@ def blaming(*place: str | int) -> Iterator[None]:
         fault = error.errors()[0]
         refuse(wording(fault), *place, *fault["loc"])
     except Exception as error:  # users' own code runs here, and may raise anything
-        refuse(str(error) if isinstance(error, ValueError | OSError) else repr(error), *place)
+        refuse(str(error) if isinstance(error, ValueError | OSError | LikelihoodError) else repr(error), *place)
 
 
 def wording(fault: Any) -> str:

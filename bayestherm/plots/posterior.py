@@ -175,6 +175,7 @@ def _triangle(n: int) -> Array:
     grid = np.full((n, n), None)
     for i, j in zip(*np.tril_indices(n), strict=True):
         grid[i, j] = figure.add_subplot(cells[int(i), int(j)])
+    figure.align_ylabels(grid[:, 0])
     return grid
 
 

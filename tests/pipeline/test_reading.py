@@ -130,6 +130,7 @@ def test_a_file_saved_another_way_means_the_same(settings, saved):
         ('"uniform", low = -3, high = 2', '"scipy.stats.gama", a = 1', "Did you mean 'gamma'"),
         ('"uniform", low = -3, high = 2', '"scipy.stats.gamma", a = -1', r"line 12, parameters.a: .*must be valid"),
         ("b = 1.5", "b = [0, 1]", r"line 13, parameters.b: \[0, 1\] is not a prior"),
+        ("b = 1.5", "[derived]\nc = 'plugin.py:ramp'", r"line 14, derived.c: It raised IndexError"),
         ("b = 1.5", "b = nan", r"line 13, parameters.b.*finite"),
         ("b = 1.5", "b = 1,5", r"not valid TOML.*line 13.*decimal points"),
         ("b = 1.5", "b = 1\nseed = 'x'", r"line 14, parameters.seed: 'x' is not a prior"),

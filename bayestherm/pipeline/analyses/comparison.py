@@ -112,7 +112,7 @@ def analyse(settings: Settings, job: Job) -> Outcome:
 def _models(runs: Mapping[str, Run], labels: Mapping[str, str], odds: Mapping[str, float]) -> Outcome:
     result, path = compare.models(runs, odds=odds), compare.models(runs, lam=LADDER, odds=odds)
     keys = {"log_z": "ln Z", "fit": "fit ⟨ln L⟩", "kl": "cost KL", "log_bayes": "ln B", "probability": "probability"}
-    rows = [[labels[name], *(getattr(result, key)[name] for key in keys)] for name in runs]
+    rows = [[labels[name], *(format(getattr(result, key)[name], ".4f") for key in keys)] for name in runs]
     others = [name for name in runs if name != result.reference]
     words = [_verdict(labels[name], labels[result.reference], result.log_bayes[name]) for name in others]
     parts: list[Part] = [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
+import numpy as np
 from pydantic import Field, ValidationInfo, model_validator
 
 from ...errors import unknown
@@ -44,6 +45,10 @@ class Settings(Sampling):
             with blaming(key):
                 requested_support(**{"T": None, "lam": None, key: ends}, proper=model.prior.proper)
         self._support = requested_support(self.T, self.lam, model.prior.proper)
+        centre = model.prior.forward(np.zeros((1, model.prior.dim)))[0]
+        for name, function in model.derived.items():
+            with blaming("derived", name):  # or else a mistake in it would show only after sampling
+                model.call(function, centre, what="It")
         drawable = [*(p.name for p in model.prior.parameters), *model.derived]
         for name in set(self.corner) - set(drawable):
             refuse(unknown("free or derived parameter", name, drawable), "corner")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -26,18 +26,23 @@ def diagnostics(runs: Mapping[str, Run]) -> Outcome:
                 f"beside {posteriors[name].log_z} from all their points together."
             )
         if run.diagnostics:
-            parts.append(Table([name, ""], [[key.replace("_", " "), _brief(x)] for key, x in run.diagnostics.items()]))
+            parts.append(Table([name, ""], list(_rows(run.diagnostics))))
     summary["diagnostics"] = {name: run.diagnostics for name, run in runs.items()}
     return Outcome(summary, [Chapter("Diagnostics", parts, terminal=False)])
 
 
+def _rows(entries: Mapping[str, Any], prefix: str = "") -> Iterator[list[str]]:
+    for key, x in entries.items():
+        label = prefix + key.replace("_", " ")
+        if isinstance(x, dict) and set(x) != {"value", "error"}:
+            yield from _rows(x, f"{label}: ")
+        elif x is not None:
+            yield [label, _brief(x)]
+
+
 def _brief(x: Any) -> str:
-    if isinstance(x, dict):
-        if "value" in x and "error" in x:
-            return str(Estimate.quoted(x["value"], x["error"]))
-        return ", ".join(f"{key} {_brief(item)}" for key, item in x.items())
-    if isinstance(x, list | tuple | np.ndarray) and len(x) > 4:
-        return f"{len(x)} values, listed in summary.json"
+    if isinstance(x, dict) and set(x) == {"value", "error"}:
+        return str(Estimate.quoted(x["value"], x["error"]))
     if isinstance(x, list | tuple | np.ndarray):
-        return ", ".join(map(_brief, x))
+        return f"{len(x)} entries, in summary.json" if len(x) > 4 else ", ".join(map(_brief, x))
     return f"{x:.4g}" if isinstance(x, float) else str(x)

@@ -22,8 +22,6 @@ from ...state import State
 from ..outcome import Outcome
 from ..settings import Section
 
-RUNGS = 32  # roughly
-
 
 class Quoted(Section):
     value: float
@@ -116,7 +114,7 @@ def run_files(runs: Mapping[str, Run], covolume: bool) -> Outcome:
 def ladder(low: float, high: float) -> Array:
     """Round numbers, about even in the logarithm: 1, 1.3, 1.6, 2, 2.5... The ends and 1 are always rungs."""
     start, stop = np.log10([low, high])
-    per_decade = 10 * 2 ** np.round(np.log2(RUNGS / 10 / (stop - start or 1)))
+    per_decade = 20 if stop - start < 2 else 10 if stop - start < 8 else 5
     steps = np.arange(np.ceil(start * per_decade), stop * per_decade)
     rungs = [float(f"{x:.2g}") for x in 10 ** (steps / per_decade)]
     return np.unique(np.clip([low, 1.0, high, *rungs], low, high))
