@@ -48,7 +48,7 @@ def ours(*points: Array) -> Array:
 
 
 def theirs(theta: Array, log_l: Array, birth: Array) -> Array:
-    """One β at a time, which is as fast as all at once and takes far less memory."""
+    """One β at a time, which keeps its memory low."""
     from anesthetic import NestedSamples
 
     samples = NestedSamples(theta, logL=log_l, logL_birth=birth)
