@@ -171,10 +171,14 @@ def test_another_starting_run_is_refused(path):
 
 
 def test_a_larger_budget_continues(path):
-    whole, counter = quick(touchy()), Counter()
+    """Values may be reused from a batch of another size, so only a likelihood that ignores that keeps every bit."""
+    counter = Counter()
+    model = bt.Model(lambda x: counter(x) or -0.5 * x @ x, PRIORS)
+    whole = quick(model)
     with warnings.catch_warnings(action="ignore", category=bt.ReliabilityWarning):
-        short = quick(touchy(), max_calls=int(0.9 * whole.calls), checkpoint=path)
-    assert digest(quick(touchy(counter), checkpoint=path)) == digest(whole)
+        short = quick(model, max_calls=int(0.9 * whole.calls), checkpoint=path)
+    counter.points = 0
+    assert digest(quick(model, checkpoint=path)) == digest(whole)
     assert short.calls > 100 and counter.points < whole.calls - short.calls / 2
 
 
