@@ -7,18 +7,43 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array, normalise, resample
+from ..arrays import Array, resample
 from ..estimate import Estimate
 from ..evaluation import Evaluator, OutOfCalls, Points, powers
 from ..record import Support
 from ..samplers import adaptive
-from ..samplers.request import Draws, Request
-from .kernels import STRIDES, TRIALS, Kernel, fit, thinned
+from ..samplers.adaptive.component import Component
+from ..samplers.adaptive.exploration import refit
+from ..samplers.adaptive.ladder import Witnesses
+from ..samplers.adaptive.mixture import Mixture
+from ..samplers.adaptive.moves import Chains, step
+from ..samplers.request import Request
 
 PRECISION = 0.03  # of the pilot's ln Z
 SPACING = 0.5  # thermodynamic length between ensembles that get a kernel of their own
 MOST_KERNELS = 100
+TRIALS, TUNING = 64, 6  # chains and moves that tune each kernel's stride
 SETTLING = 20  # moves that make resampled starting points independent of each other and of the pilot
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """The adaptive engine's Metropolis move, frozen. It is reversible in any ensemble, as Crooks's relation needs."""
+
+    proposal: Mixture
+    stride: float
+    offset: float
+
+    def move(
+        self, evaluator: Evaluator, points: Points, power: Array, rng: np.random.Generator
+    ) -> tuple[Points, float]:
+        """One step of every point in the ensemble `power`, and the share that moved."""
+        chains = Chains(points, power, self.proposal, self.offset, self.stride)
+        # A long stride means a good proposal, and then fresh draws from it forget fastest and cross between modes.
+        z, fresh = chains.propose(rng), rng.random(len(points)) < 0.7 * self.stride**2
+        z[fresh] = self.proposal.transform(rng.random((fresh.sum(), z.shape[1] + 1)))
+        chains.decide(evaluator.points(z), rng, tune=False)
+        return chains.points, float((chains.points.z != points.z).any(1).mean())
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +51,7 @@ class Pilot:
     """A sample that covers every ensemble from λ = 0 to `lam` at temperature T."""
 
     evaluator: Evaluator
-    draws: Draws
+    seen: Witnesses
     T: float
     lam: float
     delta_g: Estimate
@@ -43,19 +68,18 @@ class Pilot:
         if np.isnan(delta_g.value):
             reason = draws.fault or f"at T = {T:g}, Z is infinite or could not be sampled for λ = 0 or {lam:g}."
             raise ValueError(f"The pilot run for switching gave no result: {reason}")
-        return cls(evaluator, draws, T, lam, delta_g)
+        return cls(evaluator, Witnesses(draws.points, draws.log_weight, draws.points.top), T, lam, delta_g)
 
     def weights(self, lam: float) -> Array:
-        points = self.draws.points
-        return normalise(points.log_density(powers(self.T, lam), points.log_l.max()) + self.draws.log_weight)
+        return self.seen.weights(powers(self.T, lam))
 
     def sample(self, lam: float, size: int, rng: np.random.Generator) -> Points:
-        return self.draws.points[resample(self.weights(lam), size, rng)]
+        return self.seen.points[resample(self.weights(lam), size, rng)]
 
     @cached_property
     def metric(self) -> tuple[Array, Array]:
         """A fine grid of λ from 0, and the length ∫ √Var(ln L) dλ/T up to each."""
-        log_l = self.draws.points.log_l
+        log_l = self.seen.points.log_l
         gap = np.where(log_l > -np.inf, log_l.max() - log_l, 0)
         least = 0.01 * min(self.lam, self.T / max(gap.max(), 1e-100))
         grid = np.geomspace(least, self.lam, 2 + int(20 * np.log10(self.lam / least)))
@@ -68,6 +92,11 @@ class Pilot:
     def length(self) -> float:
         return float(self.metric[1][-1])
 
+    @property
+    def ample_steps(self) -> int:
+        """Enough steps to keep the dissipation near T, and so the exponential average well behaved."""
+        return int(np.clip(2 * self.length**2, 100, 10_000))
+
     def schedule(self, steps: int) -> Array:
         """Values of λ from 0 to `lam`, equally spaced in thermodynamic length."""
         grid, length = self.metric
@@ -77,13 +106,17 @@ class Pilot:
         """A kernel for each λ. Fits go from the posterior to the prior, so that they carry narrow modes along."""
         knots = self.schedule(min(MOST_KERNELS, int(self.length / SPACING) + 1))
         nearest = np.rint(np.interp(schedule, knots, np.arange(len(knots)))).astype(int)
-        kernels, mixture, z = {}, None, self.draws.points.z
+        kernels, dim = {}, self.evaluator.model.prior.dim
+        proposal = Mixture.of(Component.normal(np.zeros(dim), np.eye(dim)))
         for knot in np.unique(nearest)[::-1]:
             lam = schedule[nearest == knot].mean()
-            index, weight = thinned(self.weights(lam), 1500 + 200 * z.shape[1], rng)
-            mixture = fit(z[index], weight, mixture)
-            sample = self.sample(lam, TRIALS * len(STRIDES), rng)
-            kernels[knot] = Kernel.tuned(self.evaluator, mixture, sample, powers(self.T, lam), rng)
+            # The first fit starts from nothing, so it is repeated until every mode can have a component.
+            for effort in (1,) if kernels else (3, 3):
+                proposal = refit(proposal, self.seen, powers(self.T, lam), [], effort, rng)
+            chains = Chains(self.sample(lam, TRIALS, rng), powers(self.T, lam), proposal, self.seen.offset, 1.0)
+            for _ in range(TUNING):
+                step(self.evaluator, [chains], rng, tune=True)
+            kernels[knot] = Kernel(proposal, chains.stride, self.seen.offset)
         return [kernels[knot] for knot in nearest]
 
     def starts(self, lam: float, kernel: Kernel, size: int, rng: np.random.Generator) -> Points:

@@ -15,8 +15,7 @@ from ..estimate import Estimate
 from ..evaluation import Evaluator, Points, powers
 from ..model import Model
 from ..tables import Printable, Table
-from .kernels import Kernel
-from .protocol import SETTLING, Pilot
+from .protocol import SETTLING, Kernel, Pilot
 from .work import Average, averages
 
 MOST_STEPS = 10**6
@@ -72,7 +71,7 @@ class Switch(Printable):
 
 def switch(
     model: Model,
-    steps: int = 100,
+    steps: int | None = None,
     trajectories: int = 1000,
     seed: int | None = None,
     *,
@@ -90,6 +89,7 @@ def switch(
     ----------
     steps
         The number of changes of λ, equally spaced in thermodynamic length. One step is the instant switch.
+        The default is 2Λ² for a path of length Λ, between 100 and 10,000.
     trajectories
         How many to run in each direction.
     seed
@@ -102,11 +102,11 @@ def switch(
     if schedule is not None:
         schedule = _checked_schedule(schedule)
         steps, lam = len(schedule) - 1, schedule[-1]
-    _check(model, steps, trajectories, T, lam)
-    steps, trajectories = int(steps), int(trajectories)
+    _check(model, 1 if steps is None else steps, trajectories, T, lam)
     with Evaluator(model, seed=seed, **execution) as evaluator:
         rng = np.random.default_rng(evaluator.seed)
         pilot = Pilot.draw(evaluator, float(T), float(lam), rng)
+        steps, trajectories = int(steps or pilot.ample_steps), int(trajectories)
         lams = pilot.schedule(steps) if schedule is None else schedule
         kernels = pilot.kernels(lams, rng)
         evaluator.report("switching", total=evaluator.calls + (2 * steps + SETTLING) * trajectories)
@@ -116,7 +116,7 @@ def switch(
         )
     found = averages(forward / T, reverse / T)
     jarzynski, bennett = found.jarzynski.checked(pilot.delta_g / T), found.bennett.checked(pilot.delta_g / T)
-    _warn(jarzynski, bennett, max(2 * steps, pilot.length**2))
+    _warn(jarzynski, bennett, max(2 * steps, pilot.ample_steps))
     best = pilot.delta_g / T if bennett.doubt else bennett.estimate
     return Switch(
         delta_g=T * jarzynski.trusted,
@@ -154,10 +154,10 @@ def _drive(
     return work, acceptance
 
 
-def _warn(jarzynski: Average, bennett: Average, enough: float) -> None:
+def _warn(jarzynski: Average, bennett: Average, enough: int) -> None:
     names = {"The exponential average (delta_g)": jarzynski, "Bennett's estimate": bennett}
     if doubts := [f"{name} has not converged, and is NaN: {x.doubt}." for name, x in names.items() if x.doubt]:
-        warn(f"{' '.join(doubts)} Use more trajectories, or more steps: try {enough:.0f}.")
+        warn(f"{' '.join(doubts)} Use more trajectories, or more steps: try {enough:,}.")
 
 
 def _checked_schedule(given: ArrayLike) -> Array:

@@ -13,7 +13,9 @@ import bayestherm as bt
 from bayestherm import thermo
 from bayestherm.estimate import mean_of
 from bayestherm.evaluation import POSTERIOR, Evaluator
-from bayestherm.thermo.kernels import STRIDES, Kernel, Mixture
+from bayestherm.samplers.adaptive.component import Component
+from bayestherm.samplers.adaptive.mixture import Mixture
+from bayestherm.thermo.protocol import Kernel
 from bayestherm.thermo.work import averages
 
 
@@ -117,10 +119,11 @@ def test_calls_are_batched_counted_and_repeatable():
 
 def test_a_badly_fitted_kernel_is_still_reversible():
     rng = np.random.default_rng(0)
-    mixture = Mixture(np.array([0.8, 0.2]), np.array([[1.0], [-0.5]]), np.array([[[0.3]], [[0.8]]]))
+    components = (Component.normal(np.array([mean]), np.array([[size]])) for mean, size in ((1, 0.3), (-0.5, 0.8)))
+    mixture = Mixture(tuple(components), np.array([0.8, 0.2]))
     evaluator = Evaluator(bt.Model(lambda x: 0 * x[:, 0], {"x": stats.norm()}, True))
     before = evaluator.points(rng.normal(size=(200_000, 1)))
-    after, moved = Kernel(mixture, np.full(len(STRIDES), 1 / len(STRIDES))).move(evaluator, before, POSTERIOR, rng)
+    after, moved = Kernel(mixture, 0.7, 0.0).move(evaluator, before, POSTERIOR, rng)
     x, y = before.z[:, 0], after.z[:, 0]
     assert moved > 0.3
     assert_within(mean_of(np.c_[y - x, y**2 - x**2, x * y**2 - y * x**2]), 0, 0.005)

@@ -7,7 +7,7 @@ from exact import assert_within, reference
 import bayestherm as bt
 
 EXACT = reference("union21")
-MOST = {"log_z": 0.03, "entropy": 0.03, "kl": 0.05, "n_eff": 0.06, "mean": 0.02}
+MOST = {"log_z": 0.03, "entropy": 0.03, "n_eff": 0.06, "mean": 0.02}
 
 
 def rows(name):
@@ -20,8 +20,17 @@ def test_covolume_and_sources(union, name, measure):
     state = union.at(truth["T"], truth["lam"], truth["J"], measure)
     for key, most in MOST.items():
         assert_within(getattr(state, key), truth[key], most)
-    for key in ("enthalpy", "delta_g"):
-        assert_within(getattr(state, key) / truth["T"], truth[key] / truth["T"], 0.05)
+    assert_within(state.enthalpy / truth["T"], truth["enthalpy"] / truth["T"], 0.03)
+
+
+def test_kl_and_delta_g_under_the_covolume_and_sources(supernovae):
+    """√det F piles the prior's weight into one corner of the box, which takes a fine run to resolve."""
+    run = bt.sample(supernovae, seed=1, T=(0.1, 100), lam=(0, 1), precision=5e-4)
+    for name, measure in (("covolume", "covolume"), ("mixed", "flat")):
+        truth = rows(name)
+        state = run.at(truth["T"], truth["lam"], truth["J"], measure)
+        assert_within(state.kl, truth["kl"], 0.03)
+        assert_within(state.delta_g / truth["T"], truth["delta_g"] / truth["T"], 0.03)
 
 
 def test_a_saved_run_keeps_the_covolume(union, tmp_path):
