@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,11 +13,12 @@ from ..model import Model
 from ..run import Run
 from ..tables import Printable, Table
 from .pairs import PairSum
-from .refits import Refits, resample
+from .refits import Budget, Refits, TooManyRefits
 from .reweighting import Drops, Posterior
 from .terms import Unavailable, terms_of
 
-FINER = (0.005, 0.002)  # the errors on ln Z of the runs that refine a capacity, at the default precision
+# For each finer run: how far the capacity's error must pass the one wanted, and the error on ln Z to ask for.
+FINER = ((1, 0.005), (1.5, 0.002))
 CONVENTION = "The prior is improper, so F and S depend on its arbitrary constant factor. U and C do not."
 
 
@@ -92,8 +93,7 @@ def leave_one_out(
     run: Run, model: Model | None = None, *, max_refits: int = 50, seed: int | None = None
 ) -> LeaveOneOut:
     """Leave-one-out cross-validation alone: the cheaper part of `analyse`, from the run's own points."""
-    model, seed = run.require_model(model, "Leaving data out"), (run.seed or 0) if seed is None else seed
-    study = _Study(run, model, max_refits, seed, keep=False)
+    study = _Study(run, run.require_model(model, "Leaving data out"), Budget.of(run, max_refits, seed), keep=False)
     if study.failure:
         warn(f"Leave-one-out gives NaN: {study.failure}")
     return LeaveOneOut(-study.loss, study.influence, study.refits.dropped)
@@ -126,35 +126,36 @@ def analyse(
     """
     if precision is not None and not precision > 0:
         raise ValueError(f"precision must be positive or None, not {precision}.")
-    model, seed = run.require_model(model, "Leaving data out"), (run.seed or 0) if seed is None else seed
-    result, problem = _Study(run, model, max_refits, seed).analysis()
-    for attempt, fineness in enumerate(FINER):
-        error, goal = result.capacity.error, (precision or np.inf) * max(1, abs(result.capacity.value))
-        if problem or precision is None or (error <= goal and run.normalised):
+    model, budget = run.require_model(model, "Leaving data out"), Budget.of(run, max_refits, seed)
+    # A warmer run often saves many refits, so the first try is allowed only a few.
+    study = _Study(run, model, budget if precision is None else replace(budget, refits=min(max_refits, 5)))
+    result = study.analysis()
+    for attempt, (slack, fineness) in enumerate(FINER, 1):
+        if precision is None or not study.is_rough(result, slack * precision):
             break
-        fineness *= min(1, 50 * precision)
-        run = resample(run, model, [seed, 3, attempt], fineness)
-        finer, failure = _Study(run, model, max_refits, seed, fineness).analysis()
-        if failure or not (finer.capacity.error < error or np.isnan(result.free_energy.value)):
-            break
-        result = finer
-    if problem:
-        warn(problem)
+        finer = replace(budget, seed=budget.seed + attempt, precision=fineness * min(1, 50 * precision))
+        other = _Study(finer.sample(model, study.run), model, finer)
+        candidate = other.analysis()
+        better = candidate.capacity.error < result.capacity.error or not study.run.normalised
+        if study.failure or (better and not other.failure):
+            study, result = other, candidate
+    if study.failure:
+        missing = "The capacity is" if np.isfinite(result.energy.value) else "U, S and the capacity are"
+        warn(f"{missing} NaN: {study.failure}")
     return result
 
 
 class _Study:
     """Every datum's loss −ln p(x_i | rest), by reweighting or else by refitting."""
 
-    def __init__(
-        self, run: Run, model: Model, max_refits: int, seed: int, precision: float = 0.01, keep: bool = True
-    ) -> None:
+    def __init__(self, run: Run, model: Model, budget: Budget, keep: bool = True) -> None:
         self.run, state = run, run.at(quiet=True)
         self.terms = terms_of(model, state.draws(16, seed=0) if state.supported else run.theta[[run.log_l.argmax()]])
-        self.refits = Refits(run, self.terms, max_refits, seed, precision)
+        self.refits = Refits(run, self.terms, budget)
         self.loss = self.influence = Estimate(np.full(self.terms.count, np.nan))
-        self.failure = "" if state.supported else f"the run does not support T = λ = 1. {run.fault or ''}"
-        if self.failure:
+        self.failure: Unavailable | None = None
+        if not state.supported:
+            self.failure = Unavailable(f"the run does not support T = λ = 1. {run.fault or ''}")
             return
         self.posterior = Posterior(run, self.terms, keep)
         self.drops = self.posterior.drop_each()
@@ -165,19 +166,24 @@ class _Study:
             for i in self.doubtful:
                 self.loss = self.loss + self.refits.loss(i) * (np.arange(self.terms.count) == i)
         except Unavailable as reason:
-            self.failure = str(reason)
+            self.failure = reason
             self.loss = self.drops.loss + np.where(self.drops.trusted, 0, np.nan)
         self.influence = self.loss + self.drops.mean
 
-    def analysis(self) -> tuple[Analysis, str]:
-        """The result, and what is missing from it."""
-        capacity, problem = Estimate(np.nan), self.failure and f"U, S and the capacity are NaN: {self.failure}"
+    def analysis(self) -> Analysis:
+        capacity = Estimate(np.nan)
         try:
-            capacity = capacity if problem else self.capacity()
+            capacity = capacity if self.failure else self.capacity()
         except Unavailable as reason:
-            problem = f"The capacity is NaN: {reason}"
+            self.failure = reason
         F = -(self.run.at(quiet=True).log_z + self.terms.missing) / self.terms.count
-        return Analysis(-self.loss, self.influence, self.refits.dropped, F, capacity, self.run.proper), problem
+        return Analysis(-self.loss, self.influence, self.refits.dropped, F, capacity, self.run.proper)
+
+    def is_rough(self, result: Analysis, precision: float) -> bool:
+        """Whether a finer run would help."""
+        if self.failure:
+            return isinstance(self.failure, TooManyRefits)
+        return not self.run.normalised or result.capacity.error > precision * max(1, abs(result.capacity.value))
 
     def capacity(self) -> Estimate:
         count = self.terms.count

@@ -108,11 +108,14 @@ class Integrals:
         weight = np.concatenate([self.root[:, None] ** 2, weight], 1) + 1e-150
         return weight / weight.sum(2, keepdims=True)
 
+    @property
+    def converges(self) -> Array:
+        return (self.watched @ self.nodes.rim).max(1) <= RIM_SHARE
+
     def good(self, base: int) -> Array:
         """Whether enough nodes stand behind each set's integrals."""
         size = 1 / (self.watched**2 @ (1 / self.nodes.copies))
-        inside = (self.watched @ self.nodes.rim).max(1) <= RIM_SHARE
-        return self.found & inside & (size[:, 0] >= base / 6) & (size.min(1) >= base / 24)
+        return self.found & self.converges & (size[:, 0] >= base / 6) & (size.min(1) >= base / 24)
 
     def envelope(self) -> Array:
         """ln of the nodes' weights in the mean of all these posteriors, which is what the next nodes should follow."""
@@ -174,6 +177,8 @@ class Rule:
             if fitted and integrals.good(base).mean() > 0.9:
                 return rule, integrals
             weight, power = temper(integrals.envelope(), nodes.copies, base / 8)
+            if not integrals.converges.any():
+                break
             if power <= last:
                 effort -= 1
                 if effort < 0 or 2 * rule.nodes * sets.data.shape[0] * integrals.size > MOST_TERMS:

@@ -1,8 +1,9 @@
-"""Fresh runs on fewer data, for where reweighting cannot be trusted."""
+"""Fresh runs, for where reweighting the user's own cannot be trusted."""
 
 from __future__ import annotations
 
 import warnings
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,19 +19,45 @@ from .terms import Terms, Unavailable, slices
 WARM = (0.4, 1.0)  # the range of λ of a run that is to be reweighted: warmer points cover the wider posteriors
 
 
-def resample(run: Run, model: Model, seed: list[int], precision: float, lam: Range | float = WARM) -> Run:
-    """A fresh run that starts from another, at a bounded cost. The caller judges it, so it gives no warning."""
-    number, most = int(np.random.SeedSequence(seed).generate_state(1)[0]), max(100_000, 3 * run.calls)
-    with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
-        return sample(model, seed=number, T=1, lam=lam, precision=precision, max_calls=most, start=run, progress=False)
+class TooManyRefits(Unavailable):
+    """A run with more points, or warmer ones, may need fewer."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What fresh runs may cost, and how they are made."""
+
+    refits: int
+    calls: int  # for each
+    seed: int
+    precision: float = 0.01
+
+    @classmethod
+    def of(cls, run: Run, refits: int, seed: int | None) -> Budget:
+        return cls(refits, max(100_000, 3 * run.calls), (run.seed or 0) if seed is None else seed)
+
+    def sample(self, model: Model, start: Run, dropped: tuple[int, ...] = ()) -> Run:
+        """The caller judges the run, so it gives no warning."""
+        seed = int(np.random.SeedSequence([self.seed, len(dropped), *dropped]).generate_state(1)[0])
+        lam: Range | float = WARM if len(dropped) < 2 else 1.0
+        with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
+            return sample(
+                model,
+                seed=seed,
+                T=1,
+                lam=lam,
+                precision=self.precision,
+                max_calls=self.calls,
+                start=start,
+                progress=False,
+            )
 
 
 class Refits:
     """Runs of one model without a datum or two, each made once."""
 
-    def __init__(self, run: Run, terms: Terms, most: int, seed: int, precision: float) -> None:
-        self.run, self.terms, self.most = run, terms, most
-        self.seed, self.precision = seed, precision
+    def __init__(self, run: Run, terms: Terms, budget: Budget) -> None:
+        self.run, self.terms, self.budget = run, terms, budget
         self.runs: dict[tuple[int, ...], Run] = {(): run} if run.normalised else {}
 
     @property
@@ -39,18 +66,17 @@ class Refits:
 
     def reserve(self, count: int) -> None:
         """Refuse before starting what cannot be finished."""
-        if (needed := len(self.dropped) + count) > self.most:
-            raise Unavailable(
-                f"reweighting fails so often that {needed:,} refits are needed, and max_refits is {self.most}. "
-                "Raise it, or start from a run with more points."
+        if (needed := len(self.dropped) + count) > self.budget.refits:
+            raise TooManyRefits(
+                f"reweighting fails so often that at least {needed:,} refits are needed, and max_refits is "
+                f"{self.budget.refits}. Raise it, or start from a run with more points."
             )
 
     def without(self, *dropped: int) -> Run:
         if len(dropped) == self.terms.count and not self.run.proper:
             raise Unavailable("without any data, an improper prior leaves no posterior.")
         if dropped not in self.runs:
-            seed, lam = [self.seed, len(dropped), *dropped], WARM if len(dropped) == 1 else 1.0
-            self.runs[dropped] = resample(self.run, self._model(list(dropped)), seed, self.precision, lam)
+            self.runs[dropped] = self.budget.sample(self._model(list(dropped)), self.run, dropped)
         run = self.runs[dropped]
         if not run.at(quiet=True).supported:
             hint = "" if run.proper else " With so few data the posterior may be improper."

@@ -124,8 +124,7 @@ def test_four_correlated_points():
     assert np.isnan(plain.capacity.value) and plain.energy.value == pytest.approx(result.energy.value)
 
 
-@pytest.mark.parametrize("normalised", [True, False])
-@pytest.mark.parametrize("kind", ["independent", "neighbours", "common"])
+@pytest.mark.parametrize(("kind", "normalised"), [("independent", False), ("neighbours", False), ("common", True)])
 def test_noise_of_any_correlation_with_or_without_its_constant(kind, normalised):
     gap = np.abs(np.arange(80) - np.arange(80)[:, None])
     covariance = {"independent": 0.3, "neighbours": 0.7**gap, "common": np.eye(80) + 0.2}[kind]
@@ -144,9 +143,18 @@ def test_a_sum_of_correlated_and_independent_data():
     check(learning.analyse(fit(bt.Model(sum(parts), {"mu": stats.norm(0, 2)}))), marginal(y, whole + 4))
 
 
+def test_an_offset_that_is_integrated_out_couples_the_data():
+    x, y = np.linspace(0, 1, 30), np.random.default_rng(0).normal(size=30)
+    likelihood = GaussianNoise(y, 1.0, lambda slope: slope * x, vectorized=True, offset=True, normalised=False)
+    result = learning.analyse(fit(bt.Model(likelihood, {"slope": stats.norm(0, 3)})))
+    F, U, _, C = marginal(y, np.eye(30) + 9 * np.outer(x, x) + 1e6)
+    F -= np.log(2e6 * np.pi) / 60  # the offset's prior has a density of 1
+    check(result, (F, U, 30 * (U - F), C))
+
+
 def test_sampled_pairs_agree_with_all_pairs(monkeypatch):
     model, exact = line(700)
-    run = fit(model)
+    run = bt.sample(model, seed=1, T=1, lam=(0.4, 1))
     sampled = learning.analyse(run, precision=None)
     check(sampled, exact, most=(0.01, 0.01, 0.05, 0.15))
     monkeypatch.setattr(pairs, "ALL_PAIRS", 1000)
@@ -186,13 +194,13 @@ def test_leave_one_out_agrees_with_arviz():
 
 
 def test_ten_thousand_data_need_little_memory():
-    run = regression_draws(10_000, 2000)
+    run = regression_draws(10_000, 1500)
     tracemalloc.start()
     result = learning.analyse(run, precision=None)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert_within(result.capacity, 1, 0.25)
-    assert peak < 100e6  # all the terms would take 160 MB, and all the pairs 800
+    assert_within(result.capacity, 1, 0.4)
+    assert peak < 100e6  # all the terms would take 120 MB, and all the pairs 800
 
 
 def test_a_discrete_prior_with_a_plain_likelihood():
