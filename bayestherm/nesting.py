@@ -54,7 +54,8 @@ def weigh(
     if birth is not None:
         count = _count_from_births(values, np.asarray(birth, dtype=float)[order])
     else:
-        count = np.asarray(live, dtype=float)[order] if np.ndim(live) else _count_at_fixed_size(values, live)
+        count = np.asarray(live, dtype=float)
+        count = count[order] if count.ndim else _count_at_fixed_size(values, count)
     if not (count >= 1).all():
         raise ValueError("These points are not a nested run: some die when no point is alive.")
     shrink = 1 / count
@@ -74,12 +75,12 @@ def _count_from_births(log_l: Array, birth: Array) -> Array:
     return first.sum() + np.searchsorted(np.sort(later), log_l) - np.arange(len(log_l))
 
 
-def _count_at_fixed_size(log_l: Array, size: ArrayLike | None) -> Array:
+def _count_at_fixed_size(log_l: Array, size: Array) -> Array:
     index = np.arange(len(log_l))
-    born = np.minimum(np.searchsorted(log_l, log_l) + np.asarray(size), len(log_l))
+    born = np.minimum(np.searchsorted(log_l, log_l) + size, len(log_l))
     # A code that replaces tied points by more of the same leaves ties longer than its live set. They shrink as usual.
     long = np.searchsorted(log_l, log_l, "right") > born
-    return np.where(long, np.minimum(np.asarray(size), len(log_l) - index), born - index)
+    return np.where(long, np.minimum(size, len(log_l) - index), born - index)
 
 
 def _simulate(shrink: Array, order: Array, rng: np.random.Generator) -> Array:

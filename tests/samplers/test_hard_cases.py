@@ -18,7 +18,7 @@ def sample(model, engine, seed=1, **options):
 
 
 def check(state, engine, log_z, kl=None, n_eff=None):
-    most = 1.5 * PRECISION[engine]
+    most = (1.5 if state.T == 1 else 3) * PRECISION[engine]  # engines promise 3 times the precision across the range
     assert_within(state.log_z, log_z, most)
     if kl is not None:
         assert_within(state.kl, kl, most)

@@ -128,7 +128,7 @@ class Supply(InternalSampler):
 def _remembers(start: Array, end: Array, lengths: float) -> bool:
     """Whether chains should go on. Separate modes never let them forget, so four times the usual length is the most."""
     start, end = start - start.mean(0), end - end.mean(0)
-    correlation = np.vecdot(start, end, axis=0) / (np.linalg.norm(start, axis=0) * np.linalg.norm(end, axis=0) + 1e-300)
+    correlation = (start * end).sum(0) / (np.linalg.norm(start, axis=0) * np.linalg.norm(end, axis=0) + 1e-300)
     return lengths < 4 and correlation.max() > 0.1 + 3 / np.sqrt(len(start))
 
 

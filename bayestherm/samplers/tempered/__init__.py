@@ -93,7 +93,7 @@ def _autocorrelation_time(chain: Array, powers: Array) -> float:
 
 def _produce(ladder: Ladder, evaluator: Evaluator, precision: float, tau: float) -> tuple[Pool, int]:
     """Lengthen the chains until the errors are as asked, or a limit is reached. Also returns the steps kept."""
-    width, posterior = ladder.walkers[..., 0].size, ladder.spine[-1]
+    width, (second, posterior) = ladder.walkers[..., 0].size, ladder.spine[[1, -1]]
     allowed = np.where(np.arange(len(ladder)) == posterior, 1, 3) * precision
     thin = int(np.clip(tau / 2, 1, evaluator.calls_left // (SAMPLES * width)))
     most = max(SAMPLES, min(5 * USUAL_POINTS, MOST_ENTRIES // len(ladder)) // width)
@@ -106,7 +106,10 @@ def _produce(ladder: Ladder, evaluator: Evaluator, precision: float, tau: float)
         if shortfall <= 1:
             break
         wanted = int(len(chain) * min(1.15 * shortfall**2, 8)) + 1
-        if wanted > max(USUAL_POINTS / width, 2 * SAMPLES) and (thin < tau or wanted > most) and thin < 4 * tau:
+        # Where L = 0 on most of the prior, its exact draws can be what limits the error. Thinning only wastes those.
+        scarce = not ladder.bridgeable[second] and pool.log_z.error[second] > 0.8 * pool.log_z.error[posterior]
+        crowded = wanted > max(USUAL_POINTS / width, 2 * SAMPLES) and thin < (4 * tau if wanted > most else tau)
+        if crowded and not scarce:
             chain, thin, wanted = chain[::-2][::-1], 2 * thin, (wanted + 1) // 2
         wanted = min(wanted, most)
         more = int(max(wanted - len(chain), wanted / KEPT - ladder.steps / thin))
