@@ -137,11 +137,13 @@ def laplace(run: Run, lam: float = 1.0, *, model: Model | None = None, **executi
             frame = find_mode(evaluator, run.at(1.0, float(lam), quiet=True))
         except NoExpansion as reason:
             warn(f"There is no Laplace approximation: {reason}.")
-            return Approximation(run, *(Estimate(np.full((n,) * k, np.nan)) for k in (1, 2, 0)), str(reason))
+            nothing = Estimate(np.nan)
+            return Approximation(run, nothing * np.ones(n), nothing * np.eye(n), nothing, str(reason))
         fits = []
         for step in (STEP, 2 * STEP):
             value, gradient, hessian = quadratic(frame, frame.origin, step)
             x = -np.linalg.solve(hessian, gradient)
             covariance = frame.basis.T @ np.linalg.solve(hessian, frame.basis)
             fits.append((frame.centre + x @ frame.basis, covariance, value + gradient @ x / 2))
-    return Approximation(run, *(extrapolated(fine, coarse) for fine, coarse in zip(*fits, strict=True)))
+    mean, spread, minimum = map(extrapolated, *fits)
+    return Approximation(run, mean, spread, minimum)

@@ -65,7 +65,7 @@ def cumulants(
 
 def _moments(state: State, x: Array, order: int) -> dict[Indices, Array]:
     """⟨x_a x_b …⟩ by sorted indices, up to `order` of them. Each has shape (*states, 1 + replicates)."""
-    moments = {}
+    moments: dict[Indices, Array] = {}
     for size in range(order):
         for head in combinations_with_replacement(range(len(x)), size):
             first = max(head, default=0)

@@ -74,8 +74,9 @@ def path(run: Run, T: ArrayLike = 1.0, lam: ArrayLike = 1.0, J: Sources = None, 
     integrals = _integrate(rates, TOLERANCE * np.minimum(corners.T[1:], corners.T[:-1]))
     # Q = Δ(TS) − ∫ S dT, which also counts a jump of S.
     heat = _steps(_entropy(corners) * corners.T) - integrals[:, 0]
-    legs = heat, integrals[:, 1] + _exclusion_work(corners), _steps(corners.enthalpy)
-    return Path(*(propagate(np.sum, x) for x in legs), Process(*legs), corners)  # type: ignore[call-arg]
+    legs = heat, integrals[:, 1] + _exclusion_work(run, corners), _steps(corners.enthalpy)
+    heat, work, delta_h = (propagate(np.sum, x) for x in legs)
+    return Path(heat, work, delta_h, Process(*legs), corners)
 
 
 def _entropy(state: State) -> Estimate:
@@ -92,12 +93,12 @@ def _rates(change: Array, entropy: Array, log_l: Array, theta: Array) -> Array:
     return np.stack([entropy * change[..., 0], -coupling - np.vecdot(theta, change[..., 2:])], -1)
 
 
-def _exclusion_work(corners: State) -> Estimate | float:
+def _exclusion_work(run: Run, corners: State) -> Estimate | float:
     """The jump of G on each leg that leaves or reaches λ = 0, where the region with L = 0 closes or opens at once."""
     off = corners.lam == 0
     if not off.any():
         return 0.0
-    on = corners.run.at(corners.T, np.where(off, JUST_ON, corners.lam), corners.J, corners.measure, quiet=True)
+    on = run.at(corners.T, np.where(off, JUST_ON, corners.lam), corners.J, corners.measure, quiet=True)
     jump = (corners.relative_log_z - on.relative_log_z) * corners.T
     return propagate(lambda x: np.where(off[1:] == off[:-1], 0, -np.diff(x)), jump)
 

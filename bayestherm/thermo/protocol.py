@@ -106,7 +106,8 @@ class Pilot:
         """A kernel for each λ. Fits go from the posterior to the prior, so that they carry narrow modes along."""
         knots = self.schedule(min(MOST_KERNELS, int(self.length / SPACING) + 1))
         nearest = np.rint(np.interp(schedule, knots, np.arange(len(knots)))).astype(int)
-        kernels, dim = {}, self.evaluator.model.prior.dim
+        kernels: dict[int, Kernel] = {}
+        dim = self.evaluator.model.prior.dim
         proposal = Mixture.of(Component.normal(np.zeros(dim), np.eye(dim)))
         for knot in np.unique(nearest)[::-1]:
             lam = schedule[nearest == knot].mean()

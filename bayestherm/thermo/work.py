@@ -54,7 +54,7 @@ def averages(forward: Array, reverse: Array) -> Averages:
         jarzynski = lowest - propagate(np.log, mean_boltzmann)
         bennett = crossing + propagate(np.log, mean_behind / mean_ahead)
     # By Crooks's relation, the work that dominates the forward average is the typical work of the reverse run.
-    unseen = np.mean(-reverse < lowest - 1e-6)
+    unseen = float(np.mean(-reverse < lowest - 1e-6))
     apart = "the forward and reverse work hardly overlap" if ahead.sum() < LEAST_OVERLAP else None
     return Averages(mean_forward, mean_reverse, Average(jarzynski, _doubt(boltzmann, unseen)), Average(bennett, apart))
 
