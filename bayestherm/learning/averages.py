@@ -192,7 +192,7 @@ class _Study:
         results = np.full((3, len(sets)), np.nan)
         for which, rows, integrals in rule.integrate(sets, rng) if (rule := self.rules[size]) else ():
             results[:, which] = integrals.log_z[rows], integrals.loss[rows], integrals.curvature[rows]
-        for index in np.flatnonzero(np.isnan(results[0])):
+        for index in np.flatnonzero(np.isnan(results[0])).tolist():
             with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
                 one = analyse(self._run(sets[[index]], rng), precision=None)
             results[:, index] = -(size + 1) * one.free_energy.value, one.energy.value, one.capacity.value / size**2

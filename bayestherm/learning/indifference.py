@@ -128,7 +128,7 @@ def gpi_prior(
     factors, entropies = [], []
     for _ in range(steps + 1):
         factors.append(log_factor)
-        entropies.append(np.array([_entropy(*part, log_factor) for part in parts]))
+        entropies.append(np.array([_entropy(start, shares, log_factor) for start, shares in parts]))
         log_factor = log_factor - entropies[-1]
     estimate = Source.jackknife(REPLICATES).estimate
     history = estimate(np.abs(entropies).max(1))

@@ -161,4 +161,4 @@ class _Noise:
         single = self.terms.pulls(values)[:, self.order].astype(np.float32)
         once = ratio * single
         sides = ((ratio, ratio), (once * single, ratio), (once, once))
-        return sum(np.vecdot(a @ slope, b) for (a, b), slope in zip(sides, self.slopes, strict=True))
+        return np.sum([np.vecdot(a @ slope, b) for (a, b), slope in zip(sides, self.slopes, strict=True)], 0)

@@ -161,7 +161,7 @@ class Rule:
         shared = Integrals(self.family, sets, self.guide.nodes(self.family.prior, self.nodes, rng), rng)
         good = shared.good(_base(self.family))
         yield np.flatnonzero(good), np.flatnonzero(good), shared
-        for index in np.flatnonzero(~good):
+        for index in np.flatnonzero(~good).tolist():
             own = replace(self, nodes=max(self.nodes // 2, _base(self.family)))._adapt(sets[[index]], rng, effort=6)[1]
             if own is not None:
                 yield np.array([index]), np.array([0]), own
@@ -183,7 +183,7 @@ class Rule:
                 effort -= 1
                 if effort < 0 or 2 * rule.nodes * sets.data.shape[0] * integrals.size > MOST_TERMS:
                     break
-                richer = rule.components == 1 and self.family.prior.dim > 1
+                richer = rule.components == 1
                 rule = replace(rule, components=COMPONENTS) if richer else replace(rule, nodes=2 * rule.nodes)
             rule = replace(rule, guide=rule.guide.refit(nodes.z, weight, rule.components, rng))
             last, fitted = power, fitted or power == 1

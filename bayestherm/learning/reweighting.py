@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -61,7 +62,8 @@ class Posterior:
     def drop(self, log_q: Callable[[Array], Array]) -> Drops:
         """Reweight by 1/q, for each column of `log_q(terms)`."""
         centre = log_q(self.terms.evaluate(self.run.theta[self.index[[self.weight.argmax()]]]))[0]
-        total = sums = means = squares = largest = 0.0
+        total: Any = 0.0
+        sums = means = squares = largest = total
         for rows, values in self:
             weight, factors = self.weight[rows], self.run.replicates.factors(self.index[rows])
             work = centre - log_q(values)

@@ -60,6 +60,20 @@ def test_a_plain_likelihood_in_awkward_units():
     assert_within(curve.capacity, learning.NormalMean().capacity(5, finite=True).value, 0.01)
 
 
+def test_a_narrow_mode_among_many_is_found():
+    def simulate(frequency, size, rng):
+        t = rng.uniform(0, 10, size)
+        return np.c_[t, np.sin(frequency[0] * t) + 0.5 * rng.normal(size=size)]
+
+    def log_density(frequency, rows):
+        return -2 * (rows[:, 1] - np.sin(frequency * rows[:, 0])) ** 2 - np.log(5 * np.sqrt(2 * np.pi))
+
+    family = learning.Family(log_density, {"w": stats.uniform(0, 20)}, simulate, vectorized=True)
+    curve = learning.curves(family, 60, 7, seed=1)
+    # Laplace's approximation, with the Fisher information 200/3, is good to about 1/N.
+    assert_within(curve.entropy, 0.5 + np.log(2 * np.pi * np.e / (60 * 200 / 3)) / 2 - np.log(20), 0.05, 0.03)
+
+
 def test_sampling_takes_over_where_quadrature_does_not_apply(monkeypatch):
     monkeypatch.setattr(quadrature, "MOST_PARAMETERS", 0)
     model = learning.NormalMean()

@@ -21,25 +21,25 @@ TITLES = {"unbounded": "A: normalised, unbounded", "bounded": "B: normalised, bo
 
 
 class Paradox(Section):
-    size: int = Field(20, ge=2, le=1000)
-    sets: int = Field(50_000, ge=2, le=10**6)
+    size: int = Field(default=20, ge=2, le=1000)
+    sets: int = Field(default=50_000, ge=2, le=10**6)
 
 
 class Conjugate(Section):
     prior_worth: Positive = 10
     precision: Positive = 0.01
-    sizes: Sizes = Field([2, 5, 10, 20, 50, 100, 300])
+    sizes: Sizes = Field(default=[2, 5, 10, 20, 50, 100, 300])
 
 
 class Lattice(Section):
     variance: Positive = 15
     precision: Positive = 0.02
-    sizes: Sizes = Field([5, 20, 50, 100, 150, 200, 300, 500])
+    sizes: Sizes = Field(default=[5, 20, 50, 100, 150, 200, 300, 500])
 
 
 class Mixture(Section):
     precision: Positive = 0.03
-    sizes: Sizes = Field([10, 30, 100])
+    sizes: Sizes = Field(default=[10, 30, 100])
 
 
 class Settings(Pipeline):
