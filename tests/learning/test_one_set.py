@@ -194,13 +194,13 @@ def test_leave_one_out_agrees_with_arviz():
 
 
 def test_ten_thousand_data_need_little_memory():
-    run = regression_draws(10_000, 1500)
+    run = regression_draws(10_000, 2000)
     tracemalloc.start()
     result = learning.analyse(run, precision=None)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert_within(result.capacity, 1, 0.4)
-    assert peak < 100e6  # all the terms would take 120 MB, and all the pairs 800
+    assert_within(result.capacity, 1, 0.25)
+    assert peak < 100e6  # all the terms would take 160 MB, and all the pairs 800
 
 
 def test_a_discrete_prior_with_a_plain_likelihood():
