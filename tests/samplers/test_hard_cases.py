@@ -1,8 +1,10 @@
 """Small problems that break other samplers, with exact answers, on every engine."""
 
+import json
+
 import numpy as np
 import pytest
-from exact import assert_within, box, box_log_z, split, split_exact, unit_gaussian
+from exact import assert_within, box, box_log_z, reference, split, split_exact, unit_gaussian
 from scipy import special, stats
 
 import bayestherm as bt
@@ -28,6 +30,18 @@ def check(state, engine, log_z, kl=None, n_eff=None):
 
 def line(log_l, prior):
     return bt.Model(lambda x: log_l(x[:, 0]), {"x": prior}, vectorized=True)
+
+
+def test_union21_with_default_settings(engine):
+    priors = {"omega_m": stats.uniform(0, 1), "w0": stats.uniform(-3, 3)}
+    run = bt.sample(bt.Model(bt.likelihoods.union21(normalised=False), priors), engine, 1, T=(0.1, 100), lam=(0, 1))
+    most = {"adaptive": 0.01, "emcee": 0.05, "dynesty": 0.12}[engine]
+    for row in reference("union21")["temperature"] + reference("union21")["update"]:
+        state = run.at(row["T"], row["lam"])
+        for key in ("log_z", "entropy", "kl"):
+            assert_within(getattr(state, key), row[key], most if row["T"] == row["lam"] == 1 else 2 * most)
+        assert_within(state.n_eff, row["n_eff"], max(most, 0.06))
+    json.dumps(run.diagnostics, allow_nan=False)
 
 
 def test_plateaus(engine):

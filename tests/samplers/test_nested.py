@@ -1,24 +1,12 @@
-import json
-
 import numpy as np
 import pytest
-from exact import assert_within, box, box_log_z, reference, split, split_exact, unit_gaussian
+from exact import assert_within, box, box_log_z, split, split_exact, unit_gaussian
 from scipy import stats
 
 import bayestherm as bt
 from bayestherm.errors import ReliabilityWarning
 
 RECTANGLE = {"T": (0.1, 100), "lam": (0, 1)}
-
-
-def test_union21():
-    priors = {"omega_m": stats.uniform(0, 1), "w0": stats.uniform(-3, 3)}
-    run = bt.sample(bt.Model(bt.likelihoods.union21(normalised=False), priors), "dynesty", 1, **RECTANGLE)
-    for row in reference("union21")["temperature"] + reference("union21")["update"]:
-        state = run.at(row["T"], row["lam"])
-        for key in ("log_z", "entropy", "kl", "n_eff"):
-            assert_within(getattr(state, key), row[key], 0.12 if row["T"] >= 1 else 0.15)
-    json.dumps(run.diagnostics, allow_nan=False)
 
 
 def test_states_wider_than_the_prior_are_right_or_left_out():

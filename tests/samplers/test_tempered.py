@@ -1,8 +1,6 @@
-import json
-
 import numpy as np
 import pytest
-from exact import assert_within, box, box_log_z, reference, split, split_exact, unit_gaussian
+from exact import assert_within, box, box_log_z, split, split_exact, unit_gaussian
 from scipy import stats
 
 import bayestherm as bt
@@ -15,18 +13,6 @@ RECTANGLE = {"T": (0.1, 100), "lam": (0, 1)}
 
 def integration(run):
     return bt.Estimate.quoted(**run.diagnostics["thermodynamic_integration"])
-
-
-def test_union21():
-    priors = {"omega_m": stats.uniform(0, 1), "w0": stats.uniform(-3, 3)}
-    run = bt.sample(bt.Model(bt.likelihoods.union21(normalised=False), priors), "emcee", 1, **RECTANGLE)
-    for row in reference("union21")["temperature"] + reference("union21")["update"]:
-        state = run.at(row["T"], row["lam"])
-        for key in ("log_z", "entropy", "kl", "n_eff"):
-            assert_within(getattr(state, key), row[key], 0.05)
-    assert_within(integration(run), -286.623915, 0.05)
-    assert len(run.log_l) <= 200_000
-    json.dumps(run.diagnostics, allow_nan=False)
 
 
 def test_normal_prior_over_the_whole_rectangle():

@@ -13,7 +13,6 @@ from ...arrays import Array, log_sum_exp, normalise
 from ...evaluation import Evaluator, OutOfCalls, Points
 from ...nesting import weigh
 from ...record import Support
-from ...replicates import Resamples
 from ..common import first_points, vouch, warn_imprecise
 from ..request import Draws, Request
 from .cube import EDGE, Cube
@@ -63,7 +62,7 @@ def draw(evaluator: Evaluator, request: Request, rng: np.random.Generator, live_
     rim[: len(runs[0].points)] |= runs[0].unfinished  # a later run that is cut short only leaves fewer live points
     draws = Draws(points, nesting.log_weight - cube.log_density(points.z), nesting.replicates, request.support, rim)
     if cube.open.any():
-        draws = _with_scouts(draws, *cube.scouts(points, nesting.log_weight, rng))
+        draws = cube.with_scouts(draws, rng)
     draws = replace(draws, diagnostics={"live_points": total, "runs": len(runs)})
     if runs[0].cut and not draws.as_run(evaluator.model).at(quiet=True).supported:
         return replace(draws, fault=runs[0].cut)
@@ -112,19 +111,6 @@ def _error(height: Array, log_mass: Array) -> float:
     weight, log_mass = normalise(height + log_mass)[order[::-1]], log_mass[order[::-1]]
     shrinkage = np.exp(log_mass - np.logaddexp.accumulate(log_mass))
     return float(np.linalg.norm(shrinkage * np.cumsum(weight) - weight))
-
-
-def _with_scouts(draws: Draws, scouts: Points, log_volume: Array) -> Draws:
-    """Scouts are on the rim, so a state in which they have any weight to speak of is refused."""
-    assert isinstance(draws.replicates, Resamples) and draws.rim is not None
-    added = (0, len(scouts))
-    return replace(
-        draws,
-        points=Points.join([draws.points, scouts]),
-        log_weight=np.append(draws.log_weight, log_volume),
-        replicates=Resamples(np.pad(draws.replicates.changes, (added, (0, 0)))),
-        rim=np.pad(draws.rim, added, constant_values=True),
-    )
 
 
 def _sure(cube: Cube, support: Support) -> Support:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import special
 
 from ...arrays import Array, log_normal
 from ...evaluation import POSTERIOR, Evaluator, Points
+from ...replicates import Resamples
+from ..request import Draws
 
 EDGE = 7.5  # normal deviates beyond this have lost their digits in the cube
 SPREAD = 1.5  # an improper prior starts from a logistic of this scale in z, whose tails reach any scale of θ
-RARE, STRETCH, MOST_SCOUTS = 1e-4, 2.5, 2000
+RARE, STRETCH, MOST_SCOUTS = 1e-3, 2.5, 2000
 
 
 class Cube:
@@ -44,25 +48,40 @@ class Cube:
         """What the points are nested by: ln L, or under an improper prior the whole posterior's density in the cube."""
         return points.log_l if self.prior.proper else points.log_density(POSTERIOR) - self.log_density(points.z)
 
-    def scouts(self, points: Points, log_mass: Array, rng: np.random.Generator) -> tuple[Points, Array]:
-        """Points, with their volumes in z, in tails that hold about RARE of any contour's prior mass.
+    def _log_tail(self, y: Array) -> Array:
+        """ln of the prior mass further out than each point, in any coordinate that tempering widens."""
+        return np.log(2 * self.open.sum()) + special.log_ndtr(-np.abs(y[:, self.open]).max(1))
+
+    def with_scouts(self, draws: Draws, rng: np.random.Generator) -> Draws:
+        """Sample afresh the tails that hold less than RARE of a contour's prior mass, and put them on the rim.
 
         A nested run has next to no points there, so its weights cannot show that an ensemble is wider than the prior.
         Stretching one coordinate of the run's points gives a quadrature that can.
         """
-        y, rows = self.y(points.z).copy(), np.arange(len(points))
-        columns = rng.choice(np.flatnonzero(self.open), len(y))
-        y[rows, columns] *= STRETCH
-        far = np.abs(y[rows, columns])
-        log_tail = np.log(2 * self.open.sum()) + special.log_ndtr(-far)
-        kept = np.flatnonzero((log_tail < np.log(RARE)) & (far >= np.abs(y[:, self.open]).max(1)))
+        assert isinstance(draws.replicates, Resamples) and draws.rim is not None
+        points, y = draws.points, self.y(draws.points.z)
+        log_mass, height = draws.log_weight + self.log_density(points.z), self.height(points)
+        order = np.argsort(height)
+        log_x = np.logaddexp.accumulate(log_mass[order][::-1])[::-1]
+
+        def rare(points: Points) -> Array:
+            place = np.minimum(np.searchsorted(height[order], self.height(points)), len(y) - 1)
+            return self._log_tail(self.y(points.z)) - log_x[place] < np.log(RARE)
+
+        far, which = y.copy(), (np.arange(len(y)), rng.choice(np.flatnonzero(self.open), len(y)))
+        far[which] *= STRETCH
+        outermost = np.abs(far[which]) >= np.abs(far[:, self.open]).max(1)
+        kept = np.flatnonzero(outermost & (self._log_tail(far) < np.log(RARE)))
         chosen = rng.permutation(kept)[: int(min(MOST_SCOUTS, self.evaluator.calls_left))]
         if not len(chosen):
-            return points[:0], np.empty(0)
-        scouts, order = self.evaluate(y[chosen]), np.argsort(height := self.height(points))
-        log_x = np.logaddexp.accumulate(log_mass[order][::-1])[::-1]
-        enclosed = log_x[np.minimum(np.searchsorted(height[order], self.height(scouts)), len(y) - 1)]
-        log_volume = log_mass[chosen] + log_normal(y[chosen]) - log_normal(self.y(points.z[chosen]))
-        log_volume += np.log(STRETCH * self.open.sum() * len(kept) / len(chosen)) - self.log_density(scouts.z)
-        rare = log_tail[chosen] - enclosed < np.log(RARE)
-        return scouts[rare], log_volume[rare]
+            return draws
+        scouts = self.evaluate(far[chosen])
+        log_weight = log_mass[chosen] + log_normal(far[chosen]) - log_normal(y[chosen]) - self.log_density(scouts.z)
+        log_weight += np.log(STRETCH * self.open.sum() * len(kept) / len(chosen))
+        return replace(
+            draws,
+            points=Points.join([points, scouts]),
+            log_weight=np.where(np.r_[~rare(points), rare(scouts)], np.r_[draws.log_weight, log_weight], -np.inf),
+            replicates=Resamples(np.pad(draws.replicates.changes, ((0, len(scouts)), (0, 0)))),
+            rim=np.pad(draws.rim, (0, len(scouts)), constant_values=True),
+        )

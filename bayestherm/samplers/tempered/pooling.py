@@ -15,9 +15,7 @@ from ..mbar import mbar
 from ..request import Draws
 from .walkers import JACOBIAN, TERMS, ZERO, Z, energy
 
-# The loneliest points mark the limit of what was explored. They are this share of one rung's, so that they hold
-# too little of any rung's ensemble to condemn it.
-OUTERMOST = 0.003
+OUTERMOST = 0.003  # the most of any rung's ensemble that the rim may hold
 
 
 class Pool:
@@ -27,7 +25,8 @@ class Pool:
     """
 
     def __init__(self, chain: Array, powers: Array, guess: Array | None) -> None:
-        self.chain, self.walkers = chain, chain.transpose(2, 0, 1, 3).reshape(-1, chain.shape[-1])
+        self.chain, self.powers = chain, powers
+        self.walkers = chain.transpose(2, 0, 1, 3).reshape(-1, chain.shape[-1])
         log_density = powers @ self.walkers[:, TERMS].T
         log_density += self.walkers[:, JACOBIAN]
         size, rungs = len(self.walkers), len(powers)
@@ -41,9 +40,14 @@ class Pool:
         z, log_l = self.walkers[:, Z], self.walkers[:, TERMS][:, 2]
         theta, log_prior, log_jacobian = prior.forward(z)
         points = Points(z, theta, np.where(log_l > ZERO, log_l, -np.inf), log_prior, log_jacobian)
-        rim, count = np.zeros(len(z), dtype=bool), int(OUTERMOST * len(z) / self.chain.shape[1])
-        rim[np.argpartition(self.fit.log_weight + log_jacobian, -count)[-count:]] = True
-        return Draws(points, self.fit.log_weight, self.fit.replicates, support, rim)
+        return Draws(points, self.fit.log_weight, self.fit.replicates, support, self._rim())
+
+    def _rim(self) -> Array:
+        """The points with the most room around them. A state that leans on them is wider than the walkers went."""
+        size, log_volume = len(self.walkers), self.fit.log_weight + self.walkers[:, JACOBIAN]
+        lonely = np.argsort(-log_volume)[: size // 50]
+        weight = np.exp(self.powers @ self.walkers[lonely, TERMS].T + log_volume[lonely] - self.fit.log_z[:, None])
+        return np.isin(np.arange(size), lonely[weight.cumsum(1).max(0) <= OUTERMOST])
 
 
 def integrate(chain: Array, lam: Array) -> Estimate:
