@@ -88,6 +88,8 @@ class Sum(Likelihood):
         for name in ("fisher", "pointwise", "jacobian"):
             if any(getattr(part, name, None) is None for part in parts):
                 setattr(self, name, None)
+        sizes: list[Any] = [getattr(part, "chunk_size", None) for part in parts]
+        self.chunk_size = None if None in sizes else min(sizes)  # a part without one may be slow
 
     def pieces(self) -> Iterator[tuple[Function, Any]]:
         """Each part, with the columns of θ that it takes."""
@@ -142,7 +144,7 @@ class Sum(Likelihood):
 def named(function: Function, parameters: Iterable[str]) -> Sum:
     """A log-likelihood with names for its parameters, in the order that it takes them, so that it can be added.
 
-    The function's attributes `vectorized`, `fisher` and `pointwise` are used, as `Model` uses them.
+    The function's attributes `vectorized`, `chunk_size`, `fisher` and `pointwise` are used, as they are without names.
     """
     if hasattr(function, "parameters"):
         raise ValueError(f"This likelihood's parameters already have names: {function.parameters}.")

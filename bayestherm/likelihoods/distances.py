@@ -82,6 +82,8 @@ class Compressed(Stage):
 class Distances(GaussianNoise):
     """What supernovae and BAO share. A universe whose expansion does not reach back to the data has L = 0."""
 
+    chunk_size = 2048  # a point costs far less than a call, so batches are not worth cutting up
+
     def __init__(
         self,
         redshift: ArrayLike,

@@ -19,6 +19,7 @@ from .files import existing
 
 GROUP = "bayestherm.likelihoods"
 PATH_WORDS = ("path", "file", "filename", "dir", "directory", "folder")
+ATTRIBUTES = ("__name__", "vectorized", "chunk_size", "parameters", "fisher", "pointwise")  # that a wrapper keeps
 CACHED: Any = type(lru_cache(len))
 STARRED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
@@ -176,7 +177,7 @@ def _with_options(function: Callable[..., Any], options: Mapping[str, Any]) -> F
     if not options:
         return function
     bound = partial(function, **options)
-    for name in ("__name__", "vectorized", "parameters", "fisher", "pointwise"):
+    for name in ATTRIBUTES:
         if callable(value := getattr(function, name, None)):
             takes = inspect.signature(value).parameters
             everything = any(argument.kind is argument.VAR_KEYWORD for argument in takes.values())

@@ -29,9 +29,7 @@ class Plugin(Section):
         function = plugins.load(self.name, {**self.options, **options}, folder)
         if self.vectorized is not None:
             # A copy, since the function may be an installed package's.
-            extras = {
-                key: getattr(function, key) for key in ("parameters", "fisher", "pointwise") if hasattr(function, key)
-            }
+            extras = {key: getattr(function, key) for key in plugins.ATTRIBUTES if hasattr(function, key)}
             function = partial(function)
             vars(function).update(extras, vectorized=self.vectorized)
         return named(function, self.parameters) if self.parameters else function

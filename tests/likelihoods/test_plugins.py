@@ -131,3 +131,9 @@ def test_a_plugin_in_a_separate_installed_package_runs(tmp_path, monkeypatch):
     assert installed()["wall"] == "wall_plugin:wall"
     run = bt.sample(bt.Model(load("wall", {"slope": 5}), {"x": stats.uniform()}), seed=1)
     assert_within(run.at().log_z, np.log(-np.expm1(-5) / 5), 0.02)
+
+
+def test_a_sum_asks_for_large_chunks_only_if_all_its_parts_do():
+    cheap = bt.likelihoods.union3() + bt.likelihoods.desi_dr2()
+    assert cheap.chunk_size == bt.likelihoods.union3().chunk_size > 1000
+    assert (cheap + bt.likelihoods.named(sum, ["omega_m"])).chunk_size is None
