@@ -58,9 +58,7 @@ def shared(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _perform(
-    action: Callable[..., object], *args: Any, dask: str | None, mpi: bool, quiet: bool, **options: Any
-) -> None:
+def _perform(action: Callable[..., Any], *args: Any, dask: str | None, mpi: bool, quiet: bool, **options: Any) -> None:
     from .evaluation import cluster
 
     if options["workers"] is not None and (dask or mpi):
@@ -74,6 +72,8 @@ def _perform(
         finished = action(*args, executor=executor, progress=not quiet, **options)
     if not quiet:
         _say(f"\n{finished}")
+    if finished.outcome.failed:
+        raise click.ClickException(f"No run gave a result. The report in {finished.folder} says why.")
 
 
 def _say(text: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -91,6 +92,25 @@ class Record:
                 )
             self.columns["log_covolume"] = self.model.log_covolume(self.theta)
         return self.columns["log_covolume"]
+
+    @property
+    def covolume_pending(self) -> bool:
+        """Whether the model has a Fisher matrix that has not yet been evaluated at the points."""
+        return "log_covolume" not in self.columns and self.model is not None and self.model.fisher is not None
+
+    def covolume_within(self, seconds: float) -> bool:
+        """Whether `log_covolume` would take no longer than this, judging by a few of the points."""
+        model, count = self.require_model(None, "The covolume"), len(self.theta)
+        # Small samples overstate the pace of a vectorised function, and the first call may have things to load.
+        for trial, size in enumerate([1, *4 ** np.arange(12)]):
+            sample, start = self.theta[count // (2 * size) :: max(count // size, 1)], time.perf_counter()
+            model.log_covolume(sample)
+            spent = time.perf_counter() - start
+            if spent * count / len(sample) <= seconds:
+                return True
+            if spent > seconds / (50 if trial else 2):
+                break
+        return False
 
     @cached_property
     def energies(self) -> tuple[Array, Array]:

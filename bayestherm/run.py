@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from . import storage
 from .arrays import Array
+from .errors import LikelihoodError, warn
 from .model import Model
 from .priors import Parameter, PriorTable
 from .record import Record, Support
@@ -17,6 +18,7 @@ from .replicates import Parts, Resamples
 from .state import Sources, State
 from .tables import Printable, Table
 
+COVOLUME_SECONDS = 5.0
 _FLAGS = ("normalised", "separate", "proper", "from_prior")
 _PLAIN = ("engine", "calls", *_FLAGS, "fault", "fixed", "seed", "settings", "diagnostics", "versions")
 _ARRAYS = ("theta", "log_l", "log_prior", "log_weight", "rim")
@@ -50,13 +52,27 @@ class Run(Printable, Record):
         note = f"No result: {self.fault}" if self.fault else f"Supports {self.support}."
         return replace(self.at(quiet=True).table(), title=title, note=note)
 
-    def save(self, path: str | os.PathLike[str], *, covolume: bool = True) -> None:
+    def save(self, path: str | os.PathLike[str], *, covolume: bool | None = None) -> None:
         """Write an HDF5 file, replacing any at `path` in one step.
 
-        If the model has a Fisher matrix, it is evaluated at every point first, unless `covolume` is False.
+        Parameters
+        ----------
+        covolume
+            Whether to evaluate the model's Fisher matrix at every point, so that the file gives the covolume without
+            the model. By default that is done if it takes under 5 seconds. The run is on disk before it begins.
         """
-        if covolume and self.model is not None and self.model.fisher is not None:
-            self.log_covolume()
+        self._write(path)
+        if covolume is False or not self.covolume_pending:
+            return
+        try:
+            if covolume or self.covolume_within(COVOLUME_SECONDS):
+                self.log_covolume()
+        except (LikelihoodError, ValueError) as error:
+            warn(f"The run is saved in {path}, but without the covolume. {error}")
+        if not self.covolume_pending:
+            self._write(path)
+
+    def _write(self, path: str | os.PathLike[str]) -> None:
         header = {key: getattr(self, key) for key in _PLAIN} | {
             "parameters": [asdict(parameter) for parameter in self.parameters],
             "derived": list(self.derived),

@@ -51,7 +51,8 @@ def unwrap(x: Array, weight: Array, bounds: tuple[float, float]) -> Array:
 def _marginal(run: Record, x: Array, weight: Array) -> Marginal:
     sums, estimate = run.replicates.sums, run.replicates.source.estimate
     x = np.where(weight == 0, 0, x)  # a derived parameter may be undefined where L = 0
-    total, centre = sums(weight), weight @ x
+    total, heaviest = sums(weight), x[weight.argmax()]
+    centre = heaviest + weight @ (x - heaviest)  # exact for a constant, which then has no spread
     first = sums(weight * (x - centre)) / total
     variance = sums(weight * (x - centre) ** 2) / total - first**2
     order = np.flatnonzero(weight != 0)

@@ -112,8 +112,26 @@ def test_all_parameters_fixed():
 
 def test_a_run_without_a_result_says_so():
     pipeline(head="max_calls = 5")
-    assert "No result from adaptive" in command("run p --out out")
+    assert "No result from adaptive" in command("run p --out out", 1)
     assert summary()["engines"]["adaptive"]["log_z"]["value"] is None
+
+
+def test_a_failed_run_with_nothing_to_continue_leaves_no_folder(monkeypatch):
+    def refuse(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("bayestherm.evaluation.journal.Journal.begin", refuse)
+    command("run p --out out", 128 + signal.SIGINT)
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(("head", "words"), [("", "Fisher matrix is slow"), ("covolume = true", "KeyError")])
+def test_a_slow_or_failing_fisher_matrix_costs_no_result(no_figures, monkeypatch, head, words):
+    Path("plugin.py").write_text(f"{PLUGIN}\nlog_l.fisher = fails")
+    monkeypatch.setattr(bt.Run, "covolume_within", lambda *_: False)
+    pipeline(head=head)
+    assert words in command("run p --out out")
+    assert_within(bt.load("out/adaptive.h5").at().log_z, box_log_z(1), 0.01)
 
 
 def test_the_same_command_continues_and_workers_change_nothing(no_figures, monkeypatch):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import inspect
 import os
 import signal
@@ -24,6 +25,7 @@ _ENVIRONMENT = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS",
 }
 _IMPORTED = time.time()
 _kept = threading.local()
+atexit.register(vars(_kept).clear)  # loky cannot let go of an executor once modules are being torn down
 
 
 def worker_count(workers: int | None) -> int:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import csv
 import io
 import os
+from contextlib import redirect_stdout
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -25,7 +27,8 @@ def to_getdist(source: Run | State) -> Any:
     columns = _parameters(run, keep)
     names = _distinct(["".join("_" if c in "*?" or c.isspace() else c for c in name) for name in columns])
     free = dict(zip(names, run.parameters, strict=False))
-    return _extra("getdist", "chains").MCSamples(
+    make = partial(
+        _extra("getdist", "chains").MCSamples,
         samples=np.column_stack(list(columns.values())),
         weights=weight,
         loglikes=-(run.log_l + (0 if run.log_prior is None else run.log_prior))[keep],
@@ -39,6 +42,8 @@ def to_getdist(source: Run | State) -> Any:
         label=run.engine,
         settings={"ignore_rows": 0},
     )
+    with redirect_stdout(io.StringIO()):  # GetDist prints what it does to a chain, even if that is nothing
+        return make()
 
 
 def to_anesthetic(source: Run | State) -> Any:

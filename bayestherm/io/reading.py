@@ -42,7 +42,23 @@ def read(
         Passed to `bt.sample` when a chain starts the engine: `precision`, `max_calls`, `workers` and so on.
     """
     rng = np.random.default_rng(seed)
-    run = read_path(Path(source).expanduser(), rng) if isinstance(source, str | os.PathLike) else convert(source, rng)
+    return completed(as_found(source, rng), model, names, rng, seed, options)
+
+
+def as_found(source: Any, rng: np.random.Generator) -> Run:
+    """The first half of `read`: the run as its sampler left it."""
+    return read_path(Path(source).expanduser(), rng) if isinstance(source, str | os.PathLike) else convert(source, rng)
+
+
+def completed(
+    run: Run,
+    model: Model | None,
+    names: Sequence[str] | None,
+    rng: np.random.Generator,
+    seed: int | None,
+    options: dict[str, Any],
+) -> Run:
+    """The second half: with its names, its model and the range of states that it supports."""
     if options and (model is None or run.normalised):
         raise TypeError(f"{', '.join(options)}: bt.sample's settings apply only to a Markov chain read with its model.")
     if "named" not in run.settings:  # one of our own engines made it

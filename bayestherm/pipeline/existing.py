@@ -8,7 +8,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from .. import io
+from ..io.reading import as_found, completed
 from ..run import Run
 from .analyses.model import Settings
 from .job import Job
@@ -17,7 +20,6 @@ from .reading import read
 from .runner import Finished, Task, carry_out
 from .settings import choose
 from .topics import Study, discuss, run_files
-from .topics.study import quietly
 
 EXPORTS: dict[str, tuple[str, Callable[[Run, Path], object]]] = {
     "csv": ("posterior.csv", io.to_csv),
@@ -68,8 +70,8 @@ def _study(path: str | PathLike[str], settings: Settings | None, job: Job) -> St
     if settings is None:
         run = io.read(path, seed=job.seed)
         return Study({run.engine: run}, run.support)
-    with quietly():
-        chain = not io.read(path, seed=job.seed).normalised
+    found = as_found(path, rng := np.random.default_rng(job.seed))
     options = job.options("adaptive") | settings.options("adaptive") | {"T": settings.T, "lam": settings.lam}
-    run = io.read(path, settings.model, **(options if chain else {"seed": job.seed}))
+    seed = options.pop("seed")
+    run = completed(found, settings.model, None, rng, seed, {} if found.normalised else options)
     return settings.study({run.engine: run}, job, run.support)

@@ -29,6 +29,10 @@ class Folder:
         return self.path / WORK / "checkpoints"
 
     @property
+    def resumable(self) -> bool:
+        return any(self.checkpoints.glob("*.journal"))
+
+    @property
     def draft(self) -> Path:
         return self.path / WORK / "draft"
 
@@ -76,7 +80,7 @@ def claim(path: str | PathLike[str], overwrite: bool, restart: bool) -> Iterator
             raise OSError(f"Another job is writing to {path}. Wait for it, or choose another --out.") from None
         except OSError as error:
             raise OSError(f"Cannot write results to {path}: {error.strerror}. Choose another --out.") from error
-        begun, fresh = time.monotonic(), not any(folder.checkpoints.iterdir())
+        begun, fresh = time.monotonic(), not folder.resumable
         try:
             yield folder
         except Exception as error:
@@ -86,7 +90,7 @@ def claim(path: str | PathLike[str], overwrite: bool, restart: bool) -> Iterator
                 raise ValueError(f"{error} (--restart deletes it.)") from error
             raise
         finally:
-            if not any(folder.checkpoints.glob("*")):  # finished, or stopped with nothing to continue from
+            if not folder.resumable:  # finished, or stopped with nothing to continue from
                 shutil.rmtree(work, ignore_errors=True)
                 if not existed:
                     with suppress(OSError):  # it goes only if it is empty

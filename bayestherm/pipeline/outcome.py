@@ -47,12 +47,15 @@ class Outcome:
     files
         Other files, by name: a function that writes to a path, or for a CSV file its columns by name,
         where an `Estimate` becomes the two columns NAME and NAME_error.
+    failed
+        No run gave a result. The folder is written all the same, since it says why.
     """
 
     summary: Mapping[str, Any] = field(default_factory=dict)
     chapters: Sequence[Chapter] = ()
     files: Mapping[str, Callable[[Path], object] | Mapping[str, Any]] = field(default_factory=dict)
+    failed: bool = False
 
     def __add__(self, other: Outcome) -> Outcome:
         summary, files = {**self.summary, **other.summary}, {**self.files, **other.files}
-        return Outcome(summary, [*self.chapters, *other.chapters], files)
+        return Outcome(summary, [*self.chapters, *other.chapters], files, self.failed or other.failed)

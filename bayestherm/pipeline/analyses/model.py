@@ -30,7 +30,7 @@ class Settings(Sampling):
     lam: tuple[float, float] | None = None
     corner: Annotated[Several[str], Field(max_length=15)] = ()
     learning: bool = True
-    covolume: bool = True
+    covolume: bool | None = None
     published: Published | None = None
     _model: Model
     _support: Support

@@ -72,7 +72,9 @@ def analyse(settings: Settings, job: Job) -> Outcome:
         _cycle(run, settings.T[1]),
         _cold_limit(run, np.geomspace(*settings.T, 41), job),
     ]
-    return sum(parts, Outcome({"engines": {engine: found}}, files={f"{engine}.h5": run.save}))
+    return sum(
+        parts, Outcome({"engines": {engine: found}}, files={f"{engine}.h5": run.save}, failed=not state.supported)
+    )
 
 
 def _fields(result: object, *names: str) -> dict[str, Any]:

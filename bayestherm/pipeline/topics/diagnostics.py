@@ -28,7 +28,8 @@ def diagnostics(runs: Mapping[str, Run]) -> Outcome:
         if run.diagnostics:
             parts.append(Table([name, ""], list(_rows(run.diagnostics))))
     summary["diagnostics"] = {name: run.diagnostics for name, run in runs.items()}
-    return Outcome(summary, [Chapter("Diagnostics", parts, terminal=False)])
+    failed = not any(state.supported for state in posteriors.values())
+    return Outcome(summary, [Chapter("Diagnostics", parts, terminal=False)], failed=failed)
 
 
 def _rows(entries: Mapping[str, Any], prefix: str = "") -> Iterator[list[str]]:

@@ -51,7 +51,7 @@ class Study:
     published: Published | None = None
     corner: Sequence[str] | None = None
     learning: bool = True
-    covolume: bool = True
+    covolume: bool | None = None
 
     @cached_property
     def posteriors(self) -> dict[str, State]:
@@ -104,8 +104,8 @@ class Study:
         return np.r_[0, ladder(trials[felt].min(initial=0.1) / 10, high)]
 
 
-def run_files(runs: Mapping[str, Run], covolume: bool) -> Outcome:
-    """NAME.h5 for each run."""
+def run_files(runs: Mapping[str, Run], covolume: bool | None) -> Outcome:
+    """NAME.h5 for each run. See `Run.save` for `covolume`."""
     return Outcome(
         files={f"{quote(name, safe='')}.h5": partial(run.save, covolume=covolume) for name, run in runs.items()}
     )

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ... import plots, thermo
-from ...errors import warn
+from ...errors import LikelihoodError, warn
 from ...estimate import Estimate
+from ...evaluation import spread
 from ...state import State
 from ...tables import Table
 from ..outcome import Chapter, Figure, Outcome, Part
@@ -16,6 +17,7 @@ from .study import Study, quietly
 
 BANDS = "Bands are one standard error, and gaps are states that a run does not support."
 ALPHAS = np.array([0.5, 2.0, 4.0])
+COVOLUME_SECONDS = 30.0  # on one core; more is spent only on request
 PLANE = 22  # states along each side
 PLAIN = ("log_z", "free_energy", "kl", "dkl_dlam", "ds_dlam", "delta_g", "mean_log_l")
 TWO_WAYS = ("enthalpy", "entropy", "heat_capacity", "n_eff")
@@ -121,11 +123,31 @@ def _work_in_words(switch: thermo.InstantSwitch) -> str:
     return words + "The mean work of doing it at once is set by tails of the prior that this run does not cover."
 
 
+def _evaluate_covolume(study: Study) -> str | None:
+    """Fill in the main run's covolume on the job's workers, or say why not. A failure must not cost the run."""
+    run, model = study.main, study.main.require_model(None, "The covolume")
+    try:
+        if run.covolume_within(1.0):  # not worth sending to workers
+            run.log_covolume()
+        elif study.covolume or run.covolume_within(COVOLUME_SECONDS):
+            chunks = np.array_split(run.theta, min(len(run.theta), 256))
+            found = spread(model.log_covolume, chunks, unit="batches of Fisher matrices", **study.parallel)
+            run.columns["log_covolume"] = np.concatenate(found)
+        else:
+            return "Left out, because the Fisher matrix is slow. To evaluate it at every point, set covolume = true."
+    except (LikelihoodError, ValueError) as error:
+        warn(message := f"The covolume is left out. {error}")
+        return message
+    return None
+
+
 def covolume(study: Study) -> Outcome:
     run = study.main
-    if not study.covolume or not ("log_covolume" in run.columns or (run.model and run.model.fisher)):
+    if study.covolume is False or not ("log_covolume" in run.columns or run.covolume_pending):
         return Outcome()
     title = "Jeffreys' covolume"
+    if run.covolume_pending and (obstacle := _evaluate_covolume(study)):
+        return Outcome(chapters=[Chapter(title, [obstacle])])
     if not np.isfinite(run.log_covolume()).any():
         words = "The Fisher matrix is singular everywhere, so the covolume vanishes: some direction is unconstrained."
         return Outcome(chapters=[Chapter(title, [words])])
