@@ -25,7 +25,7 @@ def gauss3() -> Problem:
 
 
 @click.command()
-@click.option("--seeds", default=40, show_default=True)
+@click.option("--seeds", default=150, show_default=True)
 @click.option("--engine", "engines", multiple=True, default=("emcee", "dynesty"), show_default=True)
 @click.option("--precision", type=float, help="Instead of each engine's default.")
 def main(seeds: int, engines: tuple[str, ...], precision: float | None) -> None:
