@@ -12,14 +12,14 @@ from ...run import Run
 from ..request import Draws, Request
 from . import memory
 from .exploration import Exploration, NoFit
-from .goal import AIM, Goal, Verdict
+from .goal import AIM, USUAL, Goal, Verdict
 from .ladder import Witnesses
 from .production import Production
 from .rescue import rescue
 from .routes import cover
 from .training import Training
 
-PRECISION = 0.01
+PRECISION = USUAL
 MAX_CALLS = 5_000_000
 MOST_MENDS = 4
 
@@ -66,7 +66,7 @@ def _training(start: Run, evaluator: Evaluator, rng: np.random.Generator) -> Tra
 
 def _produce(exploration: Exploration, production: Production, goal: Goal) -> Draws:
     """Draw until the goal is met. Where the draws show a proposal to be poor, mend it and draw afresh."""
-    evaluator, mends = exploration.evaluator, 0
+    evaluator, mends, rounds = exploration.evaluator, 0, 0
     counts = _open(exploration, production, goal)
     while True:
         production.draw(counts)
@@ -76,13 +76,16 @@ def _produce(exploration: Exploration, production: Production, goal: Goal) -> Dr
             return draws
         counts, extra = production.plan(goal.powers, verdict.excess / AIM)
         evaluator.report("final draws", verdict.log_z, evaluator.calls + extra)
-        if _poor(verdict, goal, extra, exploration) and evaluator.calls_left > 2 * evaluator.calls:
+        if (
+            _poor(verdict, goal, extra, exploration, rounds := rounds + 1)
+            and evaluator.calls_left > 2 * evaluator.calls
+        ):
             if (mends := mends + 1) <= MOST_MENDS:
                 exploration.pool.add(production.points, production.sources())
                 production.clear()
                 worst = np.argsort(-verdict.excess)[: np.count_nonzero(verdict.excess > 2) + 1]
                 exploration.mend(goal.powers[worst], 1 + mends)
-                counts = _open(exploration, production, goal)
+                counts, rounds = _open(exploration, production, goal), 0
             elif not verdict.healthy.all() or extra > evaluator.calls_left:
                 raise NoFit
         counts = production.affordable(counts)
@@ -97,18 +100,25 @@ def _open(exploration: Exploration, production: Production, goal: Goal) -> np.nd
     production.include(rungs, [exploration.scouting(rung) for rung in rungs])
     seen, counts = exploration.pool.seen, production.counts.copy()
     # Rungs on the way to the range are drawn from only as its hotter neighbours, which guard its tails.
-    used = {id(exploration.nearest(seen, power)) for power in goal.powers}
-    for k in range(known, len(counts)):
-        if id(production.rungs[k]) in used or id(production.rungs[min(k + 1, len(counts) - 1)]) in used:
-            counts[k] = 64 if np.array_equal(production.rungs[k].power, POSTERIOR) else 8
+    used = {exploration.nearest(seen, power) for power in goal.powers}
+    for k, rung in enumerate(rungs, known):
+        if used & set(production.rungs[k : k + 2]):
+            doubt = np.clip(0.85 / (rung.efficiency + 1e-9), 1, 2.5)  # a poor fit is likelier to hide a tail
+            counts[k] = 8 * round(8 * doubt**2 if np.array_equal(rung.power, POSTERIOR) else doubt)
+    (cold, hot), _ = goal.support.rectangles[0]
+    if exploration.evaluator.model.fisher is not None and cold < hot and not known and exploration.surveyed:
+        # A study of temperature will want the covolume too, whose weights are uneven, above all across the prior.
+        counts *= 2
+        counts[0] = max(counts[0], 256)
     counts = production.affordable(counts)
     if counts.sum() * REPLICATES < 256:
         raise OutOfCalls
     return counts
 
 
-def _poor(verdict: Verdict, goal: Goal, extra: float, exploration: Exploration) -> bool:
+def _poor(verdict: Verdict, goal: Goal, extra: float, exploration: Exploration, rounds: int) -> bool:
     """Whether better proposals would be cheaper or safer than more draws from these."""
     finer = max(PRECISION / goal.precision, 1)
-    lone = verdict.share > 0.7 * finer * goal.precision * goal.leeway
-    return bool(lone.any() or not verdict.healthy.all() or extra > 2 * finer**2 * len(exploration.pool.seen.points))
+    lone = (verdict.share > 0.7 * finer * goal.precision * goal.leeway) | ~verdict.healthy
+    lone[1:] &= rounds > 2  # the first streams away from the posterior are too short to tell
+    return bool(lone.any() or extra > 2 * finer**2 * len(exploration.pool.seen.points))

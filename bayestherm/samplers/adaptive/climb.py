@@ -39,7 +39,7 @@ class Mode:
         values, vectors = np.linalg.eigh(curvature)
         axes, widths, _ = np.linalg.svd(self.root @ vectors / np.sqrt(np.abs(values) + 1e-20))
         widths = np.clip(widths, 1e-14, 1.5 / np.sqrt(min(power[0] + power[1], 1)))  # no wider than the prior
-        root = axes * widths
+        root = (axes * widths) @ axes.T  # symmetric, so that it does not depend on the order or sign of the axes
         step = root.T @ np.linalg.solve(self.root.T, slope)
         log_mass = f[0] + np.log(widths).sum() + d * LOG_2PI / 2
         return self.points.z[0] + root @ step, root, log_mass + min(step @ step / 2, d)

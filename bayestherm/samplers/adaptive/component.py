@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 
 import numpy as np
 
 from ...arrays import Array
 from .noise import noise_for
+from .walls import NONE, between, unbounded
 
 MOST_PRODUCTS = 100  # in many dimensions, only the first few coordinates are multiplied with all the others
 WIDEST = 5.0  # the most that a log scale may move from its mean
@@ -51,6 +52,7 @@ class Component:
     shapes: Array  # (d,)
     cost: float = 0.0  # the number of parameters fitted, weighted by how much each tends to overfit
     frame_cost: float = 0.0  # the part of that spent on the axes
+    walls: Array = field(default_factory=NONE.copy)  # coordinates that are taken between their walls, not as z
 
     @classmethod
     def normal(cls, centre: Array, root: Array) -> Component:
@@ -72,9 +74,13 @@ class Component:
     def _pinched(self) -> Array:
         return np.flatnonzero(self.log_scale.any(1))
 
-    def whiten(self, z: Array) -> tuple[Array, Array | float]:
-        """The noise that leads to each point, and ln |d noise/dz|."""
-        r, log_det = self.axes @ (z - self.centre[:, None]), self.log_norm
+    def own(self, z: Array) -> Array:
+        """Points in this component's coordinates."""
+        return between(z, self.walls)[0]
+
+    def whiten(self, x: Array) -> tuple[Array, Array | float]:
+        """The noise that leads to points in its own coordinates, and ln |d noise/dx|."""
+        r, log_det = self.axes @ (x - self.centre[:, None]), self.log_norm
         if len(self.terms):
             features = monomials(r, self.terms)
             r -= self.mean @ features
@@ -86,14 +92,18 @@ class Component:
         return r, log_det
 
     def log_density(self, z: Array) -> Array:
-        r, log_det = self.whiten(z)
-        return noise_for(len(z)).log_density(r, self.shapes) + log_det
+        return self.log_density_at(*between(z, self.walls))
+
+    def log_density_at(self, x: Array, log_stretch: Array | float) -> Array:
+        r, log_det = self.whiten(x)
+        return noise_for(len(x)).log_density(r, self.shapes) + (log_det + log_stretch)
 
     def around(self, z: Array) -> Component:
         """A copy that follows the same ridges, but has the point z in its core instead of its tail."""
-        r = self.whiten(z[:, None])[0][:, 0]
+        x = self.own(z[:, None])
+        r = self.whiten(x)[0][:, 0]
         far = np.abs(r) >= min(2.2, 0.7 * np.abs(r).max())
-        y = self.axes @ (z - self.centre)
+        y = self.axes @ (x[:, 0] - self.centre)
         slots = np.union1d(self.slots, [0])
         mean, log_scale = np.zeros((2, len(z), len(slots)))
         mean[:, len(slots) - len(self.slots) :], log_scale[:, len(slots) - len(self.slots) :] = (
@@ -106,7 +116,7 @@ class Component:
 
     def to_uniform(self, z: Array) -> Array:
         """The inverse of `transform`."""
-        return np.array(list(map(noise_for(len(z)).cdf, self.whiten(z)[0], self.shapes)))
+        return np.array(list(map(noise_for(len(z)).cdf, self.whiten(self.own(z))[0], self.shapes)))
 
     def transform(self, u: Array) -> Array:
         """Draws, from points of the unit cube."""
@@ -120,4 +130,4 @@ class Component:
                 # A chain of squares can overflow; such a draw is far beyond any ensemble either way.
                 r = np.clip(r + self.mean[j, used] @ features, -1e30, 1e30)
             y[j] = r
-        return self.centre[:, None] + np.linalg.solve(self.axes, y[:-1])
+        return unbounded(self.centre[:, None] + np.linalg.solve(self.axes, y[:-1]), self.walls)

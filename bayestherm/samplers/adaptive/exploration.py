@@ -32,7 +32,7 @@ def refit(
     heavy = np.flatnonzero(log_mass >= min(-8, log_mass.max(initial=-np.inf)))
     laplace = [modes[k].component(power, seen.offset) for k in heavy]
     proposal = improve(
-        proposal, Training.of(seen, power, max(effort, 1) * _training_size(proposal), rng), laplace, effort
+        proposal, Training.of(seen, power, max(effort, 1) ** 0.6 * _training_size(proposal), rng), laplace, effort
     )
     if laplace:
         peaks = Points.join([modes[k].points[:1] for k in heavy])
@@ -42,7 +42,7 @@ def refit(
 
 
 def _training_size(proposal: Mixture) -> float:
-    return max(3000, 12 * proposal.cost)
+    return np.clip(10 * proposal.cost, 3000, 8000)
 
 
 class Exploration(Ladder):
@@ -103,7 +103,7 @@ class Exploration(Ladder):
 
         self.refit(rung, effort - 1)
         for _ in range(5):
-            basis = effort * (200 + 5 * rung.proposal.cost)
+            basis = effort * min(200 + 5 * rung.proposal.cost, 1000 + 60 * self.dim)
             missing = (wanted() - self.pool.size(rung.power)) / max(rung.efficiency, 0.3)
             count = 128 * int(np.ceil(np.clip(missing, 8 * self.dim, 2 * basis) / 128))
             fresh = self.pool.draw(self.scouting(rung), count)
@@ -113,7 +113,7 @@ class Exploration(Ladder):
             if np.isfinite(self.pool.seen.points.log_l).sum() > MOST_POINTS:
                 raise NoFit
             self.refit(rung, effort)
-            if size > 0.6 * wanted() and rung.efficiency > 0.1:
+            if size > 0.6 * wanted() and rung.efficiency > 0.05:
                 return
         if size < 20 + 5 * self.dim:
             raise NoFit

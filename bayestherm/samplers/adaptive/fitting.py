@@ -22,10 +22,12 @@ def _best(data: Training, options: Sequence[Frame], ready: Sequence[Component] =
     if fits and data.misfit(fits[0][1]) < GOOD_ENOUGH / 2:
         options = options[:1]
     fits += [fit(data.z, data.weight, frame) for frame in options]
-    return max(fits, key=lambda pair: data.score(pair[1], pair[0].cost))[0]
+    return max(fits, key=lambda pair: data.score(pair[1], pair[0].cost) + 0.02 * bool(len(pair[0].walls)))[0]
 
 
-def _step(mixture: Mixture, data: Training, explore: bool, hints: Sequence[Component] = ()) -> Mixture:
+def _step(
+    mixture: Mixture, data: Training, explore: bool, hints: Sequence[Component] = (), switch: bool = False
+) -> Mixture:
     """One round of expectation–maximisation. A component with too few points stays as it is."""
     responsibility, log_density = responsibilities(mixture.log_parts(data.z))
     shares, misfit = responsibility @ data.weight, data.misfit(log_density, responsibility)
@@ -35,25 +37,34 @@ def _step(mixture: Mixture, data: Training, explore: bool, hints: Sequence[Compo
         if own.enough:
             options, ready = [Frame.of(component)], []
             if hints:
-                hint = max(hints, key=lambda h: -np.sum((component.axes @ (h.centre - component.centre)) ** 2))
+                gaps = component.own(np.array([h.centre for h in hints]).T) - component.centre[:, None]
+                hint = hints[np.sum((component.axes @ gaps) ** 2, 0).argmin()]
                 options, ready = options + [Frame(hint.axes, 1e-9)] * (len(data.z) > 3), [hint]
+            if switch:
+                options += frames.switched(component, own.z, own.weight, own.walls)
             if explore and misfit[k] > GOOD_ENOUGH:
-                options += frames.alternatives(own.z, own.weight)
+                options += frames.alternatives(own.z, own.weight, component.walls)
             component = _best(own, options, ready)
+            for _ in range(3 * (explore and misfit[k] > GOOD_ENOUGH)):
+                frame = frames.aligned(component, own.z, own.weight)
+                if frame is None or (better := _best(own, [frame], [component])) is component:
+                    break
+                component = better
         components.append(component)
     return Mixture(tuple(components), shares[alive] / shares[alive].sum())
 
 
 def _cuts(component: Component, data: Training) -> list[Array]:
     """Ways to part a component's points: across its longest axis, its most two-humped one, and core from halo."""
-    widest = frames.principal(data.z, data.weight).axes
-    y = np.r_[widest @ data.z, data.z]
+    widest = frames.principal(data.z, data.weight, component.walls).axes
+    x = component.own(data.z)
+    y = np.r_[widest @ x, x]
     y -= (y @ data.weight)[:, None]
     y /= np.sqrt(y**2 @ data.weight + 1e-200)[:, None]
     square = y * y
     skew = (square * y) @ data.weight
     humps = np.argmin(square**2 @ data.weight - skew**2)  # 1 for two points, 3 for a normal
-    radius = np.log(np.sum(component.whiten(data.z)[0] ** 2, 0) + 1e-9)
+    radius = np.log(np.sum(component.whiten(x)[0] ** 2, 0) + 1e-9)
     radius -= radius @ data.weight
     cuts = [y[j] > skew[j] / 2 for j in {0, humps}]
     return cuts + [radius > 0] * int(radius**2 @ data.weight > 2.2 / len(data.z))
@@ -66,7 +77,9 @@ def _split(component: Component, data: Training) -> Mixture | None:
         return data.score(log_sum_exp(mixture.log_parts(data.z), 0), mixture.cost)
 
     def child(half: Training) -> Component:
-        return _best(half, [frames.principal(half.z, half.weight)] + [Frame.of(component)] * (len(half.z) > 4))
+        return _best(
+            half, [frames.principal(half.z, half.weight, component.walls)] + [Frame.of(component)] * (len(half.z) > 4)
+        )
 
     pairs = []
     for cut in _cuts(component, data):
@@ -85,13 +98,24 @@ def _grow(mixture: Mixture, data: Training, tries: int) -> Mixture:
     """Try to split the components that have the most to gain."""
     responsibility, log_density = responsibilities(mixture.log_parts(data.z))
     misfit = data.misfit(log_density, responsibility)
-    promise = mixture.shares * (misfit - GOOD_ENOUGH) * data.size - [c.cost / 2 for c in mixture.components]
+    promise = mixture.shares * (misfit - GOOD_ENOUGH) * data.size - [1.2 * c.cost for c in mixture.components]
     parts = [Mixture.of(component) for component in mixture.components]
     for k in np.argsort(-promise)[: min(tries, MOST_COMPONENTS - len(parts))]:
         if promise[k] > 0 and (own := data.share(responsibility[k])).enough:
             parts[k] = _split(mixture.components[k], own) or parts[k]
     components = tuple(component for part in parts for component in part.components)
     return Mixture(components, np.concatenate([s * part.shares for s, part in zip(mixture.shares, parts, strict=True)]))
+
+
+def _simplest(mixture: Mixture, data: Training) -> Mixture:
+    """The mixture, or one component in its place if that does as well."""
+    log_density = log_sum_exp(mixture.log_parts(data.z), 0)
+    if data.misfit(log_density) < 3 * GOOD_ENOUGH:
+        return mixture
+    whole = _step(Mixture.of(mixture.components[mixture.shares.argmax()]), data, explore=True)
+    return (
+        whole if data.score(whole.log_parts(data.z)[0], whole.cost) > data.score(log_density, mixture.cost) else mixture
+    )
 
 
 def _prune(mixture: Mixture, data: Training) -> Mixture:
@@ -113,7 +137,9 @@ def _prune(mixture: Mixture, data: Training) -> Mixture:
 
 def improve(mixture: Mixture, data: Training, hints: Sequence[Component] = (), effort: int = 1) -> Mixture:
     """Refit a mixture. `hints` are ready-made components that may serve better than anything fitted."""
-    mixture = _step(mixture, data, explore=len(mixture.shares) <= 4 * effort, hints=hints)
+    mixture = _step(mixture, data, explore=len(mixture.shares) <= 4 * effort, hints=hints, switch=effort > 0)
+    if effort and len(mixture.shares) > 1:  # splits made while the shape was still vague may hide a simpler whole
+        mixture = _simplest(mixture, data)
     mixture = _prune(mixture, data) if effort else mixture
     for _ in range(effort + (effort > 0)):
         count = len(mixture.shares)

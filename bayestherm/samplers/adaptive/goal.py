@@ -16,6 +16,7 @@ from ..common import warn_imprecise
 from ..request import Draws
 from .routes import Coverage
 
+USUAL = 0.01
 AIM = 0.9  # of the variance allowed: the errors between the checks, and next time, should be within it too
 HEAVY = 0.02  # one point with this share of the posterior, or three times that elsewhere, leaves the error unknown
 
@@ -47,11 +48,11 @@ class Goal:
 
     def _ratios(self, state: State) -> Array:
         """The errors of ln Z, S and n_eff over what is allowed. The last two spread more as the heat capacity grows."""
-        spread, leeway = np.fmax(state.n_eff.value / 3, 1), self.leeway
-        if self.model.prior.dim <= 3:  # here quasi-random points make a finer result cheap
-            leeway = np.minimum(leeway, 2)
-        allowed = [leeway, leeway * spread, 2.8 * np.maximum(leeway, 2) * spread]
-        return np.array([state.log_z.error, state.entropy.error, state.n_eff.error]) / allowed / self.precision
+        leeway = np.minimum(self.leeway, 2 if self.model.prior.dim <= 3 else 3)  # few dimensions make finer cheap
+        # Quasi-random points help moments less than they help Z, so a precision finer than usual counts half for them.
+        rough = np.fmax(state.n_eff.value / 3, 1) * max(self.precision, np.sqrt(USUAL * self.precision))
+        allowed = [leeway * self.precision, leeway * rough, 2.8 * np.maximum(leeway, 2) * rough]
+        return np.array([state.log_z.error, state.entropy.error, state.n_eff.error]) / allowed
 
     def judge(self, draws: Draws) -> Verdict:
         state = draws.as_run(self.model).at(self.T, self.lam, quiet=True)

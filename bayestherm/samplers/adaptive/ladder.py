@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from ...arrays import Array, normalise
 from ...ensembles import RIM_SHARE
@@ -30,6 +32,14 @@ class Witnesses:
         log_density = points.log_density(power, offset)
         with np.errstate(divide="ignore", invalid="ignore"):
             return cls(points, np.where(log_density > -np.inf, np.log(weight) - log_density, -np.inf), offset)
+
+    @cached_property
+    def walls(self) -> Array:
+        """The coordinates in which θ is linear in Φ(z), as it is under a flat prior."""
+        inside = self.points[np.flatnonzero(self.points.log_prior > -np.inf)[:64]]
+        u, theta = (x - x.mean(0) for x in (special.ndtr(inside.z), inside.theta))
+        slope = (u * theta).sum(0) / ((u * u).sum(0) + 1e-300)
+        return np.flatnonzero(np.abs(theta - slope * u).max(0) < 1e-5 * np.abs(theta).max(0))
 
     def log_weights(self, power: Array) -> Array:
         return self.points.log_density(power, self.offset) + self.log_volume

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...arrays import Array, log_sum_exp
 from .component import Component
+from .walls import between
 
 BLOCK = 2**15  # coordinates handled at once: what stays in a processor's cache
 
@@ -28,7 +29,11 @@ class Mixture:
     def log_parts(self, z: Array) -> Array:
         """ln(share × density) of each component at points (d, n)."""
         with np.errstate(over="ignore", invalid="ignore"):
-            return np.array([c.log_density(z) for c in self.components]) + np.log(self.shares)[:, None]
+            views = {
+                count: between(z, walls) for count, walls in {len(c.walls): c.walls for c in self.components}.items()
+            }
+            parts = np.array([c.log_density_at(*views[len(c.walls)]) for c in self.components])
+        return parts + np.log(self.shares)[:, None]
 
     def log_density(self, z: Array) -> Array:
         """At points of shape (n, d)."""

@@ -1,4 +1,4 @@
-"""A library of one-dimensional noise shapes, skewed and heavy-tailed, as fine histograms.
+"""A library of one-dimensional noise shapes, skewed, heavy-tailed or two-humped, as fine histograms.
 
 A histogram has an exact density and an exact inverse for the price of one table look-up.
 """
@@ -15,6 +15,7 @@ LIMIT, BINS = 16.0, 1024
 EDGES = np.linspace(-LIMIT, LIMIT, BINS + 1)
 SKEWS = (0.0, *(sign * size for size in (0.1, 0.2, 0.32, 0.46, 0.64, 0.9, 1.4) for sign in (1, -1)))
 TAILS = (1.0, 0.45, 0.6, 0.72, 0.85, 1.2, 1.6, 2.4)  # below 1 is heavier than normal
+HUMPS = (0.8, 0.87, 0.92, 0.95, 0.97, 0.982, 0.99)  # the spread between two humps, as a share of the whole
 
 
 class Noise:
@@ -30,6 +31,12 @@ class Noise:
         u = mean + np.sqrt((raw - mean) ** 2 @ mass)[:, None] * x
         inner = tail * (np.arcsinh(u) - skew)
         shape = np.cosh(inner) / np.hypot(1, u) * np.exp(-np.minimum(np.sinh(inner) ** 2 / 2, 500))
+        apart, odds = np.array([(a, p) for a in HUMPS for p in (0.5, 0.35, 0.65, 0.2, 0.8)]).T[:, :, None]
+        humps = [
+            p * np.exp(-((x - side * apart * np.sqrt(1 / p - 1)) ** 2) / (2 - 2 * apart**2))
+            for p, side in ((odds, 1), (1 - odds, -1))
+        ]
+        shape = np.r_[shape, sum(humps)]
         wide = (1 + (x / 1.7) ** 2 / 4) ** -2.5
         share = (1 - guard) * shape / shape.sum(1, keepdims=True) + guard * wide / wide.sum()
         self.cumulative = np.c_[np.zeros(len(share)), share.cumsum(1)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from ...arrays import Array, effective_size
 from .component import WIDEST, Component, dictionary, monomials
 from .noise import noise_for
+from .walls import NONE, between
 
 SELECTED = 2.0  # a term picked from many overfits like this many fixed ones
 LIKELY = 2.5  # the χ² asked of a term that there is other reason to expect
@@ -21,11 +22,12 @@ class Frame:
 
     axes: Array
     cost: float = 0.0
+    walls: Array = field(default_factory=NONE.copy)
     earlier: Component | None = None  # a fit on these axes, whose terms are likely to be needed again
 
     @classmethod
     def of(cls, component: Component) -> Frame:
-        return cls(component.axes, component.frame_cost, component)
+        return cls(component.axes, component.frame_cost, component.walls, component)
 
     def familiar(self, count: int) -> Array:
         """Masks (2, d, count) of the terms in the earlier mean and log scale."""
@@ -123,39 +125,42 @@ class _Design:
         size_of /= (size_of @ self.weight)[:, None] + 1e-300
         excess = np.minimum(size_of, 5) - 1
         excess -= (excess @ self.weight)[:, None]
-        cross, total, allowed = excess @ self.weighted.T, excess**2 @ self.weight, self.allowed & (self.degree < 3)
+        own = slice(2 * len(r) - 1)  # 1, the coordinates and their squares
+        features, weighted, gram = self.features[own], self.weighted[own], self.gram[own, own]
+        cross, total, allowed = excess @ weighted.T, excess**2 @ self.weight, self.allowed[:, own]
         # A hierarchical scale acts weakly on each of many coordinates: test it on all of them together.
-        chi2 = allowed * self.size * cross**2 / (total[:, None] * np.diag(self.gram) * self.doubt + 1e-300)
+        chi2 = allowed * self.size * cross**2 / (total[:, None] * np.diag(gram) * self.doubt[own] + 1e-300)
         others = allowed.sum(0) - 1
-        shared = chi2.sum(0) - chi2.max(0) > others + 3 * np.sqrt(2 * np.maximum(others, 1))
-        least = np.where(familiar | shared, LIKELY / 2, self.doubt * (6 + self.by_chance))
-        chosen = _select(self.gram, cross, total, allowed, least / self.size, 4)
-        coefficients, rows = np.zeros(chosen.shape), np.flatnonzero(chosen.sum(1) > 1)
+        shared = chi2.sum(0) - chi2.max(0) > others + 4 * np.sqrt(2 * np.maximum(others, 1))
+        least = np.where(shared, 1, np.where(familiar[:, own], LIKELY, self.doubt[own] * (5 + self.by_chance)))
+        chosen = _select(gram, cross, total, allowed, least / self.size, 4)
+        coefficients, rows = np.zeros(familiar.shape), np.flatnonzero(chosen.sum(1) > 1)
         if len(rows):
-            index, inverse = _inverse(self.gram, chosen[rows])
-            excess = excess[rows]
-            for _ in range(4):
-                coefficients[rows] += _solve(index, inverse, excess @ self.weighted.T)
-                log_scale = np.clip(coefficients[rows] @ self.features, -WIDEST, WIDEST)
-                excess = np.minimum(size_of[rows] * np.exp(-log_scale), 8) - 1
+            index, inverse = _inverse(gram, chosen[rows])
+            fitted = _solve(index, inverse, cross[rows])
+            for _ in range(3):
+                excess = np.minimum(size_of[rows] * np.exp(-np.clip(fitted @ features, -WIDEST, WIDEST)), 8) - 1
+                fitted += _solve(index, inverse, excess @ weighted.T)
+            coefficients[rows, own] = fitted
         return coefficients
 
 
 def fit(z: Array, weight: Array, frame: Frame) -> tuple[Component, Array]:
     """The component for points (d, n) with weights that sum to 1, and its log density at them."""
-    d, size, centre = len(z), float(effective_size(weight)), z @ weight
-    y = frame.axes @ (z - centre[:, None])
+    x, log_stretch = between(z, frame.walls)
+    d, size, centre = len(z), float(effective_size(weight)), x @ weight
+    y = frame.axes @ (x - centre[:, None])
     spread = np.sqrt(y**2 @ weight)[:, None] + 1e-100
     design = _Design(y / spread, weight)
     y, features, familiar = design.y, design.features, frame.familiar(len(design.features))
     chosen, mean = design.means(familiar[0], whitened=frame.cost > 0)
     r = y - mean @ features
-    log_scale, log_det = design.log_scales(r, familiar[1]), np.zeros(z.shape[1])
+    log_scale, log_det = design.log_scales(r, familiar[1]), np.zeros(z.shape[1]) + log_stretch
     pinched = log_scale.any(1)
     mean[~pinched, 0] += r[~pinched] @ weight
     r[~pinched] -= (r[~pinched] @ weight)[:, None]
-    for j in np.flatnonzero(pinched):  # the mean matters most where the scale is small
-        local = np.clip(log_scale[j] @ features, -WIDEST, WIDEST)
+    # The mean matters most where the scale is small.
+    for j, local in zip(np.flatnonzero(pinched), np.clip(log_scale[pinched] @ features, -WIDEST, WIDEST), strict=True):
         own, shrink = features[chosen[j]], np.exp(-local)
         precise = own * (design.weight * shrink**2)
         block = precise @ own.T
@@ -172,5 +177,5 @@ def fit(z: Array, weight: Array, frame: Frame) -> tuple[Component, Array]:
     cost = frame.cost + 2 * d + 1.3 * chosen[:, design.degree == 1].sum() + SELECTED * picked
     used = np.flatnonzero(mean.any(0) | log_scale.any(0))
     shape = (used, mean[:, used], log_scale[:, used], scale * widen, shapes)
-    component = Component(centre, frame.axes / spread, *shape, cost, frame.cost)
+    component = Component(centre, frame.axes / spread, *shape, cost, frame.cost, frame.walls)
     return component, noise.log_density(r / widen[:, None], shapes) + log_det + component.log_norm

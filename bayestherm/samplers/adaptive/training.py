@@ -20,6 +20,7 @@ class Training:
     z: Array
     weight: Array
     log_target: Array
+    walls: Array  # the coordinates with a flat prior
 
     @classmethod
     def of(cls, seen: Witnesses, power: Array, most: float, rng: np.random.Generator) -> Training:
@@ -31,7 +32,7 @@ class Training:
             level *= expected / most
         keep = np.flatnonzero(np.diff(np.floor(np.cumsum(np.minimum(weight / level, 1)) + rng.random()), prepend=0))
         weight = np.maximum(weight[keep], level)
-        return cls(np.ascontiguousarray(seen.points.z[keep].T), weight / weight.sum(), log_target[keep])
+        return cls(np.ascontiguousarray(seen.points.z[keep].T), weight / weight.sum(), log_target[keep], seen.walls)
 
     @cached_property
     def size(self) -> float:
@@ -45,7 +46,9 @@ class Training:
         """One component's part of the points and of the target."""
         keep = np.flatnonzero(responsibility > MEMBER)
         weight = self.weight[keep] * responsibility[keep]
-        return Training(self.z[:, keep], weight / weight.sum(), self.log_target[keep] + np.log(responsibility[keep]))
+        return Training(
+            self.z[:, keep], weight / weight.sum(), self.log_target[keep] + np.log(responsibility[keep]), self.walls
+        )
 
     def gap(self, log_density: Array) -> Array:
         """The log weights that a proposal would give these points, about their mean."""
