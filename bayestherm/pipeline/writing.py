@@ -76,7 +76,7 @@ def write_figures(outcome: Outcome, folder: Path, pdf: bool) -> dict[str, bytes]
     images = {}
     for figure in (part for chapter in outcome.chapters for part in chapter.parts if isinstance(part, Figure)):
         try:
-            rendered = _render(figure, ["png", "pdf"] if pdf else ["png"])
+            rendered = render(figure, ["png", "pdf"] if pdf else ["png"])
         except Exception as error:  # a picture must not cost the numbers
             warn(f"The figure {figure.name!r} could not be drawn: {error!r}")
             continue
@@ -86,7 +86,7 @@ def write_figures(outcome: Outcome, folder: Path, pdf: bool) -> dict[str, bytes]
     return images
 
 
-def _render(figure: Figure, formats: list[str]) -> dict[str, bytes]:
+def render(figure: Figure, formats: list[str]) -> dict[str, bytes]:
     from matplotlib import pyplot as plt
 
     from ..plots.style import STYLE

@@ -1,8 +1,5 @@
 """The cost of analysing a run: against anesthetic on one nested run, and against bare log-sum-exps."""
 
-import time
-import tracemalloc
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -17,6 +14,8 @@ from bayestherm.io.nested import nested_run
 from bayestherm.replicates import Parts
 from bayestherm.run import Run
 from bayestherm.tables import Table
+
+from ._timing import peak, seconds, verdict
 
 DIM, RADIUS, DEPTH = 4, 20.0, 20  # a unit Gaussian in a ball, sampled until ln X = −DEPTH
 BETAS = np.geomspace(0.01, 2, 20)
@@ -65,29 +64,6 @@ def bare_sums(run: Run) -> None:
     exponent = run.log_weight + run.log_l
     for _ in range(STATES):
         special.logsumexp(exponent)
-
-
-def seconds(job: Callable[[], object]) -> float:
-    """CPU time: the best of as many runs as fit in a second."""
-    times: list[float] = []
-    while sum(times) < 1:
-        start = time.process_time()
-        job()
-        times.append(time.process_time() - start)
-    return min(times)
-
-
-def peak(job: Callable[[], Array]) -> tuple[Array, float]:
-    """The result, and the most megabytes that were held on the way."""
-    tracemalloc.start()
-    try:
-        return job(), tracemalloc.get_traced_memory()[1] / 1e6
-    finally:
-        tracemalloc.stop()
-
-
-def verdict(met: bool) -> str:
-    return "met" if met else "MISSED"
 
 
 def against_anesthetic(size: int) -> list[str]:

@@ -1,11 +1,6 @@
 """Sample size as temperature: accuracy against exact answers, and time against ArviZ."""
 
 import json
-import subprocess
-import sys
-import tempfile
-import time
-import tracemalloc
 import warnings
 from pathlib import Path
 
@@ -18,17 +13,13 @@ from bayestherm import learning
 from bayestherm.tables import Table
 
 from ._solvable import LATTICE, MODELS, arviz_loo, regression_draws
+from ._timing import CLI, launch, peak, seconds, timed
 
 REFERENCE = Path(__file__).parents[2] / "tests" / "reference"
 HEADER = ["case", "found", "exact", "pull", "largest error", "CPU s", "met"]
 
 
-def timed(function, *args, **kwargs):
-    start = time.process_time()
-    return function(*args, **kwargs), time.process_time() - start
-
-
-def row(name, found, exact, most, seconds, exact_error=0.0):
+def row(name, found, exact, most, cpu, exact_error=0.0):
     """For an array, the entry that is furthest off."""
     error = np.hypot(found.error, exact_error)
     excess = np.abs(found.value - exact) / (4 * error + 0.001)
@@ -42,7 +33,7 @@ def row(name, found, exact, most, seconds, exact_error=0.0):
         f"{np.asarray(exact)[worst]:.6g}",
         f"{pull:+.1f}",
         most,
-        f"{seconds:.1f}",
+        f"{cpu:.1f}",
         "yes" if met else "NO",
     ]
 
@@ -54,34 +45,22 @@ def accuracy(seed, quick):
         :: 6 if quick else 1
     ]:
         for entry in (x for x in table["values"] if 5 <= x["N"] <= (5 if quick else 300)):
-            curve, seconds = timed(learning.curves, model.family(), entry["N"], truth, precision=0.05, seed=seed)
-            yield row(f"{name}, N = {entry['N']}", curve.capacity, entry["C_finite_difference"], 0.05, seconds)
-    panels, seconds = timed(learning.lindley_bartlett, sets=2000 if quick else 200_000, seed=seed)
+            curve, cpu = timed(learning.curves, model.family(), entry["N"], truth, precision=0.05, seed=seed)
+            yield row(f"{name}, N = {entry['N']}", curve.capacity, entry["C_finite_difference"], 0.05, cpu)
+    panels, cpu = timed(learning.lindley_bartlett, sets=2000 if quick else 200_000, seed=seed)
     for key, found in zip("ABC", panels.values(), strict=True):
         table = exact["lindley_bartlett"][key]
-        yield row(
-            f"Lindley–Bartlett {key}", found, table["mean_posterior"], 0.01, seconds, table.get("standard_error", 0)
-        )
+        yield row(f"Lindley–Bartlett {key}", found, table["mean_posterior"], 0.01, cpu, table.get("standard_error", 0))
     for name, truth in () if quick else learning.MIXTURE_TRUTHS.items():
-        curve, seconds = timed(learning.curves, learning.exponential_mixture(), 100, truth, seed=seed)
+        curve, cpu = timed(learning.curves, learning.exponential_mixture(), 100, truth, seed=seed)
         entry = exact["exponential_mixture"]["values"][1][name]
-        yield row(f"mixture, {name}", curve.capacity, entry["C"], 0.03, seconds, entry["standard_error"])
+        yield row(f"mixture, {name}", curve.capacity, entry["C"], 0.03, cpu, entry["standard_error"])
     exact = json.loads((REFERENCE / "union21.json").read_text())["learning"]
     model = bt.Model(bt.likelihoods.union21(), {"omega_m": stats.uniform(0, 1), "w0": stats.uniform(-3, 3)})
-    result, seconds = timed(learning.analyse, bt.sample(model, seed=seed))
-    yield row("Union2.1, U", result.energy, exact["loo_energy"], 0.0001, seconds)
-    yield row("Union2.1, S", result.entropy, exact["gibbs_entropy"], 0.03, seconds)
-    yield row("Union2.1, capacity", result.capacity, exact["capacity"], 0.03, seconds)
-
-
-def measure(function):
-    """The result, the least CPU time of three calls, and the peak memory in MB."""
-    result, seconds = min((timed(function) for _ in range(3)), key=lambda pair: pair[1])
-    tracemalloc.start()
-    function()
-    peak = tracemalloc.get_traced_memory()[1] / 1e6
-    tracemalloc.stop()
-    return result, seconds, peak
+    result, cpu = timed(learning.analyse, bt.sample(model, seed=seed))
+    yield row("Union2.1, U", result.energy, exact["loo_energy"], 0.0001, cpu)
+    yield row("Union2.1, S", result.entropy, exact["gibbs_entropy"], 0.03, cpu)
+    yield row("Union2.1, capacity", result.capacity, exact["capacity"], 0.03, cpu)
 
 
 def against_arviz(count, draws):
@@ -89,11 +68,12 @@ def against_arviz(count, draws):
     with warnings.catch_warnings(action="ignore"):
         import arviz
     run = regression_draws(count, draws)
-    ours, seconds, peak = measure(lambda: -count * learning.leave_one_out(run).energy)
-    elpd, their_seconds, their_peak = measure(lambda: arviz_loo(arviz, run).sum())
+    jobs = (lambda: -count * learning.leave_one_out(run).energy, lambda: arviz_loo(arviz, run).sum())
+    our_time, their_time = map(seconds, jobs)
+    (ours, our_peak), (elpd, their_peak) = map(peak, jobs)
     whole = timed(learning.analyse, run, precision=None)[1]
-    met = their_seconds >= 2 * seconds and peak <= their_peak
-    times, peaks = f"{seconds:.3f} / {their_seconds:.3f}", f"{peak:.0f} / {their_peak:.0f}"
+    met = their_time >= 2 * our_time and our_peak <= their_peak
+    times, peaks = f"{our_time:.3f} / {their_time:.3f}", f"{our_peak:.0f} / {their_peak:.0f}"
     return [count, draws, f"{ours} / {elpd:.3f}", times, peaks, f"{whole:.2f}", "yes" if met else "NO"]
 
 
@@ -112,8 +92,4 @@ def main(part, seed, quick):
         header = ["data", "draws", "elpd", "CPU s", "peak MB", "analyse, CPU s", "met"]
         print(Table(header, rows, "Leave-one-out, ours / ArviZ. Target: twice as fast, in no more memory"))
     if "pipeline" in part or not (part or quick):
-        with tempfile.TemporaryDirectory() as folder:
-            command = [sys.executable, "-c", "from bayestherm.cli import main; main()", "run", "learning"]
-            start = time.perf_counter()
-            subprocess.run([*command, "--out", folder], check=True, capture_output=True)
-            print(f"bayestherm run learning: {time.perf_counter() - start:.0f} s. Target: 120 s")
+        print(f"bayestherm run learning: {launch(*CLI, 'run', 'learning', '--quiet').wall:.0f} s. Target: 120 s")

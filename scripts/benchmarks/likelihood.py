@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import time
-import timeit
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,6 +12,8 @@ from bayestherm import likelihoods
 from bayestherm.arrays import Array, normalise
 from bayestherm.likelihoods.cosmology import SPEED_OF_LIGHT
 from bayestherm.tables import Table
+
+from ._timing import seconds
 
 BOX = {"omega_m": (0, 1), "w0": (-3, 0), "wa": (-3, 2), "omega_k": (-0.5, 0.5), "hr_d": (50, 150)}
 
@@ -39,8 +39,8 @@ def draws(like: likelihoods.Likelihood, count: int) -> Array:
 
 
 def cost(function: Callable[[Array], Array], theta: Array, repeats: int = 1) -> float:
-    """CPU microseconds a point, the best of five."""
-    best = min(timeit.repeat(lambda: function(theta), timer=time.process_time, number=repeats, repeat=5))
+    """CPU microseconds a point."""
+    best = seconds(lambda: [function(theta) for _ in range(repeats)])
     return 1e6 * best / repeats / len(theta)
 
 

@@ -12,8 +12,14 @@ from typing import Any
 
 import numpy as np
 
+import bayestherm as bt
+from bayestherm.samplers import ENGINES
+
 from .peers import PEERS
 from .problems import LAMBDAS, PROBLEMS, Array
+from .unseen import UNSEEN
+
+EVERY_PROBLEM = PROBLEMS | UNSEEN
 
 
 class OutOfTime(BaseException):
@@ -25,7 +31,7 @@ def stop(*_: object) -> None:
 
 
 def trial(name: str, sampler: str, seed: int, limit: float) -> dict[str, Any]:
-    problem = PROBLEMS[name]()
+    problem = EVERY_PROBLEM[name]()
     row: dict[str, Any] = {"problem": name, "sampler": sampler, "seed": seed, "calls": 0, "finished": True}
 
     def log_l(theta: Array) -> Array:
@@ -33,7 +39,9 @@ def trial(name: str, sampler: str, seed: int, limit: float) -> dict[str, Any]:
         return problem.log_likelihood(theta)
 
     # Imports stay outside the clock, for every sampler alike.
-    importlib.import_module(sampler.removeprefix("plain-") if sampler in PEERS else "bayestherm.samplers.adaptive")
+    importlib.import_module(
+        sampler.removeprefix("plain-") if sampler in PEERS else f"bayestherm.samplers.{ENGINES[sampler]}"
+    )
     signal.signal(signal.SIGPROF, stop)
     signal.setitimer(signal.ITIMER_PROF, limit)
     start = time.process_time()
@@ -42,8 +50,6 @@ def trial(name: str, sampler: str, seed: int, limit: float) -> dict[str, Any]:
             value, error = PEERS[sampler](problem, log_l, seed)
             row |= {"lam": [1.0], "log_z": [[float(value)], [float(error)]]}
         else:
-            import bayestherm as bt
-
             run = bt.sample(bt.Model(log_l, problem.distributions(), vectorized=True), engine=sampler, seed=seed)
             state = run.at(lam=LAMBDAS)
             row["lam"] = LAMBDAS

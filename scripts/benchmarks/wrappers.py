@@ -2,32 +2,15 @@
 
 from __future__ import annotations
 
-import time
-import tracemalloc
-from collections.abc import Callable
-from typing import Any
-
 import click
 import numpy as np
 
 import bayestherm as bt
 from bayestherm.samplers.mbar import mbar
 
+from ._timing import peak, timed
 from .calibration import gauss3
 from .problems import Array
-
-
-def timed(function: Callable[..., Any], *args: Any, **options: Any) -> tuple[Any, float]:
-    start = time.process_time()
-    return function(*args, **options), time.process_time() - start
-
-
-def peak_megabytes(function: Callable[[], Any]) -> float:
-    tracemalloc.start()
-    function()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 2**20
 
 
 def log_l(theta: Array) -> Array:
@@ -77,8 +60,8 @@ def compare_mbar(states: int, each: int) -> None:
 
     (a, our_time), (b, their_time) = timed(ours), timed(theirs)
     click.echo(
-        f"MBAR, {states} × {len(square):,}: {our_time:.2f} s and {peak_megabytes(ours):.0f} MB against pymbar's "
-        f"{their_time:.2f} s and {peak_megabytes(theirs):.0f} MB; ratio {our_time / their_time:.3f} "
+        f"MBAR, {states} × {len(square):,}: {our_time:.2f} s and {peak(ours)[1]:.0f} MB against pymbar's "
+        f"{their_time:.2f} s and {peak(theirs)[1]:.0f} MB; ratio {our_time / their_time:.3f} "
         f"(target 0.5, in no more memory); ln Z differs by {np.abs(a - b).max():.0e}"
     )
 
