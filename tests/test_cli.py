@@ -176,7 +176,7 @@ def test_analyse_repeats_a_run_and_exports_it(no_figures):
 def test_analyse_other_samplers(no_figures):
     command(["analyse", str(outside("polychord_gaussian/gaussian")), "--out", "nested"])
     assert log_z("nested", "PolyChord").value == pytest.approx(-2.96, abs=0.05)
-    assert "unfinished" in command(["analyse", str(outside("polychord_unfinished"))])
+    assert "unfinished" in command(["analyse", str(outside("polychord_unfinished"))], 1)
 
     chain = str(outside("cobaya_gaussian/cb"))
     assert "Pass --model" in command(["analyse", chain])

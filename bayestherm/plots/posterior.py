@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -210,7 +211,8 @@ def _marginal(ax: Axes, column: Column, colour: str) -> None:
 
 
 def _contours(ax: Axes, x: Column, y: Column, colour: str) -> None:
-    from corner import hist2d
+    with warnings.catch_warnings(action="ignore"):  # corner imports ArviZ, whose notices are not about this plot
+        from corner import hist2d
 
     if not np.isfinite(x.values + y.values).any() or 0 in (np.ptp(x.values), np.ptp(y.values)):
         return

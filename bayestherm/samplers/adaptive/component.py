@@ -58,7 +58,7 @@ class Component:
     def normal(cls, centre: Array, root: Array) -> Component:
         """The normal with covariance root · rootᵀ."""
         d = len(centre)
-        lower = np.linalg.qr(root.T, mode="r").T
+        lower = np.transpose(np.linalg.qr(root.T, mode="r"))
         none = np.zeros((d, 0))
         return cls(centre, np.linalg.inv(lower), np.zeros(0, int), none, none, np.ones(d), np.zeros(d, int))
 
@@ -106,10 +106,8 @@ class Component:
         y = self.axes @ (x[:, 0] - self.centre)
         slots = np.union1d(self.slots, [0])
         mean, log_scale = np.zeros((2, len(z), len(slots)))
-        mean[:, len(slots) - len(self.slots) :], log_scale[:, len(slots) - len(self.slots) :] = (
-            self.mean,
-            self.log_scale,
-        )
+        kept = slice(len(slots) - len(self.slots), None)
+        mean[:, kept], log_scale[:, kept] = self.mean, self.log_scale
         mean[far, 0] += (y - self.mean @ monomials(y[:, None], self.terms)[:, 0])[far]
         scale, shapes = np.where(far, 0.7, 1) * self.scale, np.where(far, 0, self.shapes)
         return replace(self, slots=slots, mean=mean, log_scale=log_scale, scale=scale, shapes=shapes)

@@ -16,6 +16,7 @@ from .pool import Pool
 from .search import find_modes, leads
 from .training import Training
 
+LEAST_BASIS, BASIS_PER_TERM = 200, 5  # the effective points that a proposal should rest on
 MOST_POINTS = 400_000  # a pool this large means that the proposals are not doing their job
 
 
@@ -103,7 +104,7 @@ class Exploration(Ladder):
 
         self.refit(rung, effort - 1)
         for _ in range(5):
-            basis = effort * min(200 + 5 * rung.proposal.cost, 1000 + 60 * self.dim)
+            basis = effort * min(LEAST_BASIS + BASIS_PER_TERM * rung.proposal.cost, 1000 + 60 * self.dim)
             missing = (wanted() - self.pool.size(rung.power)) / max(rung.efficiency, 0.3)
             count = 128 * int(np.ceil(np.clip(missing, 8 * self.dim, 2 * basis) / 128))
             fresh = self.pool.draw(self.scouting(rung), count)
@@ -145,7 +146,8 @@ class Exploration(Ladder):
     def mend(self, power: Array, effort: int) -> None:
         """Work again on the ensembles for which the final draws, now in the pool, did badly."""
         self.evaluator.report("mending")
-        seen, done = self.pool.seen, []
+        seen = self.pool.seen
+        done: list[Rung] = []
         self.search(seen.points[np.unique(np.argsort(-seen.log_weights(power[0]))[:3])], POSTERIOR)
         for state in power:
             rung = self.nearest(seen, state)

@@ -14,6 +14,7 @@ from .regression import Frame, fit
 from .training import Training, responsibilities
 
 GOOD_ENOUGH = 0.04  # a divergence from the target, in nats, that is not worth the time to lower
+WALL_BONUS = 0.02  # in a near tie, a fit between the walls is the one less likely to lose a tail
 MOST_COMPONENTS = 96
 
 
@@ -22,7 +23,7 @@ def _best(data: Training, options: Sequence[Frame], ready: Sequence[Component] =
     if fits and data.misfit(fits[0][1]) < GOOD_ENOUGH / 2:
         options = options[:1]
     fits += [fit(data.z, data.weight, frame) for frame in options]
-    return max(fits, key=lambda pair: data.score(pair[1], pair[0].cost) + 0.02 * bool(len(pair[0].walls)))[0]
+    return max(fits, key=lambda pair: data.score(pair[1], pair[0].cost) + WALL_BONUS * bool(len(pair[0].walls)))[0]
 
 
 def _step(

@@ -80,7 +80,7 @@ def switched(component: Component, z: Array, weight: Array, walls: Array) -> lis
 
 
 def aligned(component: Component, z: Array, weight: Array) -> Frame | None:
-    """The component's axes after a Gauss–Newton step, for those that others bend with. A thin ridge needs them exact."""
+    """The axes after a Gauss–Newton step for those that others bend with. A thin ridge needs them exact."""
     d, terms = len(z), component.terms
     curved = (component.mean.any(0) & (terms[:, 1] < d)) | component.log_scale.any(0)
     parents = np.setdiff1d(terms[curved], [d])[: 1 + 300 // d]

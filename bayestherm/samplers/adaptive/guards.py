@@ -20,7 +20,7 @@ OUTSIZED = 15.0  # target over proposal, at a point that the proposal all but mi
 def with_scouts(mixture: Mixture, data: Training) -> Mixture:
     """The proposal to draw from: with a twin of each ill-fitting component, fitted to where its weights are largest.
 
-    A fit is slow to find a thin arm that it hardly draws from, and ln Z then comes out low. The twin leans into the arm.
+    A fit is slow to find a thin arm that it hardly draws from, and ln Z then comes out low. The twin leans into it.
     """
     responsibility, log_density = responsibilities(mixture.log_parts(data.z))
     tilt, scouts, parents = np.exp(2 * data.gap(log_density)), [], []

@@ -119,7 +119,7 @@ def _next(seen: Witnesses, start: Array, end: Array) -> Array:
     root = np.sqrt(normalise(here))
 
     def overlap(t: float) -> float:
-        return root @ np.sqrt(normalise(here + t * slope))
+        return float(root @ np.sqrt(normalise(here + t * slope)))
 
     if overlap(1) > OVERLAP - 0.03:
         return end

@@ -91,7 +91,7 @@ class Production:
         return counts, REPLICATES * (counts - self.counts).sum() * max(1, (excess[worst[0]] - 1) / (step[0] - 1))
 
     def _cheapest(self, power: Array, excess: Array) -> Array:
-        """Stream lengths that divide each variance by its `excess`. Greedy: the worst ensemble gets what helps it most."""
+        """Stream lengths that divide each variance by its `excess`. The worst ensemble gets what helps it most."""
         log_mixture = self._log_mixture()
         # Plan on a subsample that keeps the points that matter to any of these variances.
         few = np.arange(0, len(log_mixture), 1 + len(log_mixture) * len(power) // 2**23)

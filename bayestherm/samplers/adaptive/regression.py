@@ -55,9 +55,8 @@ def _select(gram: Array, cross: Array, total: Array, allowed: Array, least_gain:
     for step in range(most + 1):
         chosen[rows[active], pick[active]] = True
         scale = active / np.sqrt(np.maximum(norm[rows, pick], 1e-300))
-        basis[:, step] = new = (gram[pick] - (basis[rows, :step, pick][:, None] @ basis[:, :step])[:, 0]) * scale[
-            :, None
-        ]
+        explained = (basis[rows, :step, pick][:, None] @ basis[:, :step])[:, 0]
+        basis[:, step] = new = (gram[pick] - explained) * scale[:, None]
         along = cross[rows, pick] * scale
         cross -= along[:, None] * new
         norm -= new**2
@@ -72,7 +71,7 @@ def _select(gram: Array, cross: Array, total: Array, allowed: Array, least_gain:
 
 
 def _inverse(gram: Array, chosen: Array) -> tuple[Array, Array]:
-    """For each row, the indices of its chosen terms (padded) and the inverse of their Gram matrix (0 in the padding)."""
+    """For each row, the padded indices of its chosen terms, and their inverse Gram matrix (0 in the padding)."""
     index = np.argsort(~chosen, axis=1, kind="stable")[:, : chosen.sum(1).max()]
     real = np.take_along_axis(chosen, index, 1)
     both = real[:, :, None] & real[:, None]

@@ -55,7 +55,8 @@ class Population(Ladder):
         rung.proposal = refit(rung.proposal, self.witnesses(rung), power, [], 0, self.rng)
         rung.proposal = self._seeded(rung)
         chains = self.chains(rung, self.count)
-        history, marks = [], _marks(chains)
+        history: list[Points] = []
+        marks = _marks(chains)
         while len(history) < 4 or (_memory(marks, _marks(chains)) > MEMORY and len(history) < MOST_MOVES):
             step(self.evaluator, [chains], self.rng, tune=True)
             history.append(chains.points)
