@@ -15,6 +15,8 @@ from .estimate import Estimate, propagate
 from .run import Run
 from .tables import Printable, Table
 
+__all__ = ["Comparison", "Tension", "log_bayes", "models", "tension"]
+
 MISMATCH = 0.01  # in ln L, between a joint likelihood and the sum of its parts
 
 

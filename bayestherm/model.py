@@ -68,7 +68,10 @@ class Model:
             raise ValueError(f"Derived parameters need names of their own, not {sorted(clash)}.")
         expected = tuple(getattr(log_likelihood, "parameters", self.names))
         if expected != self.names:
-            raise ValueError(f"This likelihood takes {expected}, in that order, but the priors are for {self.names}.")
+            raise ValueError(
+                f"This likelihood takes {expected}, in that order, but the priors are for {self.names}. "
+                "bt.likelihoods.bind(likelihood, priors) matches them by name."
+            )
 
     def __repr__(self) -> str:
         name = getattr(self.log_likelihood, "__name__", type(self.log_likelihood).__name__)

@@ -147,7 +147,10 @@ class GaussianNoise(Likelihood):
             slopes[live] = differences.jacobian(self._predict, theta[live], centre[live], self.sigma)
         else:
             slopes[live] = self._call(self._derivative, theta[live], (len(self.data), theta.shape[1]), "jacobian").mT
-        return self._noise.whiten(slopes)
+        size, white = np.linalg.norm(slopes / self.sigma, axis=-1), self._noise.whiten(slopes)
+        # Of a parameter that an offset absorbs only rounding is left, which would pass for a weak constraint.
+        white[np.linalg.norm(white, axis=-1) < 10 * differences.ACCURACY * size] = 0
+        return white
 
     def _fisher(self, theta: Array) -> Array:
         def block(x: Array) -> Array:

@@ -37,11 +37,9 @@ class Prior:
         free: list[Parameter] = []
         for key, given in priors.items():
             names = key if isinstance(key, tuple) else (key,)
-            if not all(isinstance(name, str) for name in names) or len({*self.names, *names}) < len(self.names) + len(
-                names
-            ):
-                raise ValueError(f"Parameter names must be distinct strings, which {key!r} is not.")
             self.names += names
+            if not all(isinstance(name, str) for name in names) or len(set(self.names)) < len(self.names):
+                raise ValueError(f"Parameter names must be distinct strings, which {key!r} is not.")
             if isinstance(given, Real) and np.isfinite(float(given)) and len(names) == 1:
                 self.fixed[names[0]] = float(given)
                 continue

@@ -19,14 +19,13 @@ from bayestherm.samplers import ENGINES
 from bayestherm.tables import Table
 
 from .peers import PEERS
-from .problems import HERE, LAMBDAS, PROBLEMS, Array
+from .problems import LAMBDAS, PROBLEMS, TARGETS, Array
 from .trial import EVERY_PROBLEM
 from .unseen import UNSEEN
 
 Row = dict[str, Any]
 QUANTITIES = ("log_z", "kl", "n_eff")
 ONE = LAMBDAS.index(1)
-TARGETS = json.loads((HERE / "targets.json").read_text())["calls"]
 
 
 @cache
@@ -65,15 +64,10 @@ def costs(groups: dict[tuple[str, str], list[Row]]) -> Table:
         others = np.delete(np.arange(len(LAMBDAS)), ONE)
         figures = [rms(gap[:, ONE]), error[:, ONE].max(), max(map(rms, gap.T[others])), error[:, others].max()]
         worst = np.fmax.reduce(np.abs(gap / error), axis=None)
+        target = TARGETS.get(name, "") if sampler == "adaptive" else ""
         lines.append(
             [
-                *(
-                    name,
-                    sampler,
-                    len(rows),
-                    f"{more}{calls:,.0f}",
-                    TARGETS.get(name, "") if sampler == "adaptive" else "",
-                ),
+                *(name, sampler, len(rows), f"{more}{calls:,.0f}", target),
                 *(f"{more}{cpu:.1f}", f"{max(row['mb'] for row in rows):.0f}"),
                 *(f"{x:.3f}" for x in figures),
                 *(f"{worst:.1f}", int(np.isnan(gap[:, ONE] if sampler in PEERS else gap).sum())),

@@ -5,6 +5,7 @@ Every answer comes from a closed form or a low-dimensional quadrature, so none d
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -16,6 +17,7 @@ from scipy import special, stats
 
 HERE = Path(__file__).resolve().parent
 LAMBDAS = (0.01, 0.1, 0.5, 1.0, 2.0)
+TARGETS = json.loads((HERE / "targets.json").read_text())["calls"]
 Array = np.ndarray
 
 

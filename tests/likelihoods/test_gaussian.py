@@ -158,3 +158,9 @@ def test_plain_functions_join_a_sum():
         bind(bt.likelihoods.union21(), ["omegam", "w0"])
     with pytest.raises(ValueError, match="fixed value, for b"):
         bind(like, ["a"])
+
+
+def test_a_parameter_that_the_offset_absorbs_is_unconstrained():
+    x = np.linspace(0, 1, 20)
+    line = bt.likelihoods.GaussianNoise(x, 0.01, lambda p: p[0] + p[1] * x, offset=True)
+    np.testing.assert_allclose(line.fisher([0.3, 1.7]), [[0, 0], [0, 20 * x.var() / 0.01]], rtol=1e-7)

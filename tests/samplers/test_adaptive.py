@@ -1,0 +1,143 @@
+"""What only the adaptive engine does: find modes, extend a run, know when it is failing, and recover."""
+
+import numpy as np
+import pytest
+from benchmarks.problems import LAMBDAS, PROBLEMS, TARGETS
+from benchmarks.unseen import UNSEEN
+from exact import assert_within, box, box_log_z, outside, split, split_exact, unit_gaussian
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special, stats
+
+import bayestherm as bt
+from bayestherm.samplers.adaptive import exploration
+from bayestherm.samplers.adaptive.regression import Frame, fit
+
+
+def broad_and_narrow(x):
+    broad, narrow = unit_gaussian(x - [-4, 0]), unit_gaussian((x - [4, 0]) / 0.05) - 2 * np.log(0.05)
+    return np.logaddexp(broad, narrow) - np.log(4 * np.pi)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_narrow_mode_beside_a_broad_one(seed):
+    state = bt.sample(box(2, broad_and_narrow), seed=seed).at()
+    assert_within(state.log_z, -np.log(400), 0.01)
+    assert_within(state.kl, 5.456173, 0.06)
+    assert_within(state.n_eff, 19.9488, 0.4)
+
+
+@pytest.mark.parametrize("name", ["gauss10", "spike10", "modes6", "ring4", "funnel10", "ogee5", "labels2"])
+def test_known_evidences_across_the_range(name):
+    problem, calls = (PROBLEMS | UNSEEN)[name](), []
+
+    def log_l(theta):
+        calls.append(len(theta))
+        return problem.log_likelihood(theta)
+
+    run = bt.sample(bt.Model(log_l, problem.distributions(), vectorized=True), seed=1)
+    most = np.where(np.equal(LAMBDAS, 1), 0.01, 0.03)
+    assert_within(run.at(lam=LAMBDAS).log_z, [problem.log_z(lam) for lam in LAMBDAS], most)
+    assert run.calls == sum(calls) <= TARGETS.get(name, np.inf)
+
+
+def test_errors_are_calibrated():
+    pulls = []
+    for seed in range(40):
+        state = bt.sample(split(), seed=seed, precision=0.03, T=(1, 3)).at(T=[1, 3])
+        truth = split_exact(state.T, 1) | {"n_eff": 1}
+        pulls.append([(getattr(state, key).value - x) / getattr(state, key).error for key, x in truth.items()])
+    assert 0.72 < np.sqrt(np.mean(np.square(pulls))) < 1.29
+
+
+@pytest.mark.parametrize(("column", "log_z"), [("x", -310.128286), ("z", -301.704602)])
+def test_radiata_pine(column, log_z):
+    table = np.genfromtxt(outside("radiata_pine/radiata_friel_data.csv"), delimiter=",", names=True)
+    y, c = table["y"], table[column] - table[column].mean()
+    precision, mean, weight = stats.gamma(3, scale=1 / (2 * 300**2)), np.array([3000, 185]), np.array([0.06, 6])
+
+    def transform(u):
+        tau = precision.ppf(u[:, 2:])
+        return np.c_[mean + special.ndtri(u[:, :2]) / np.sqrt(tau * weight), tau]
+
+    def log_density(t):
+        return stats.norm.logpdf(t[:, :2], mean, (t[:, 2:] * weight) ** -0.5).sum(1) + precision.logpdf(t[:, 2])
+
+    def log_l(t):
+        return stats.norm.logpdf(y, t[:, :1] + t[:, 1:2] * c, t[:, 2:] ** -0.5).sum(1)
+
+    model = bt.Model(log_l, {("alpha", "beta", "tau"): bt.Joint(transform, log_density)}, vectorized=True)
+    assert_within(bt.sample(model, seed=1).at().log_z, log_z, 0.01)
+
+
+def test_a_run_extends_from_its_file_and_keeps_its_points(tmp_path):
+    first = bt.sample(box(3), seed=1, precision=0.03, lam=1)
+    first.save(tmp_path / "run.h5")
+    assert not first.at(lam=300, quiet=True).supported
+    finer = bt.extend(bt.load(tmp_path / "run.h5"), model=box(3), precision=0.003)
+    assert_within(finer.at().log_z, box_log_z(3), 0.003)
+    assert np.isin(first.log_l, finer.log_l).all()
+    np.testing.assert_array_equal(finer.theta, bt.extend(first, precision=0.003).theta)
+    wider = bt.extend(first, lam=(1, 1000))
+    assert_within(wider.at(lam=1000).log_z, -16.592014, 0.09)
+    with pytest.raises(ValueError, match="not the one that made the run"):
+        bt.extend(first, model=box(3, lambda x: unit_gaussian(x - 1)))
+
+
+def test_another_run_gives_a_cheaper_start():
+    problem = PROBLEMS["gauss10"]()
+    model = bt.Model(problem.log_likelihood, problem.distributions(), vectorized=True)
+    first = bt.sample(model, seed=1, lam=1)
+    second = bt.sample(model, seed=2, lam=1, start=first)
+    assert_within(second.at().log_z, problem.log_z(1), 0.01)
+    assert second.calls < 0.6 * first.calls
+
+
+@pytest.mark.parametrize("budget", [100, 3000, 6000])
+def test_too_few_calls_give_no_number(budget):
+    problem = PROBLEMS["rosenbrock10"]()
+    with pytest.warns(bt.ReliabilityWarning, match="max_calls"):
+        run = bt.sample(bt.Model(problem.log_likelihood, problem.distributions(), True), seed=1, max_calls=budget)
+    assert run.calls <= budget and np.isnan(run.at(quiet=True).log_z.value)
+
+
+def test_a_precision_out_of_reach_gives_the_error_that_was_reached():
+    with pytest.warns(bt.ReliabilityWarning, match="times those asked for"):
+        run = bt.sample(box(3), seed=1, precision=1e-5, max_calls=20_000)
+    assert run.calls <= 20_000
+    assert_within(run.at().log_z, box_log_z(3), 0.01)
+
+
+def test_a_state_whose_z_is_infinite_is_nan_and_holds_nothing_up():
+    run = bt.sample(bt.Model(unit_gaussian, {"x": stats.cauchy()}, vectorized=True), seed=1, T=(1, 4), lam=(0, 1))
+    assert_within(run.at().log_z, 0.5 + np.log(special.erfc(0.5**0.5)), 0.01)
+    assert np.isnan(run.at(T=4, lam=0, quiet=True).log_z.value) and run.calls < 100_000
+
+
+def test_an_improper_posterior_is_refused():
+    with pytest.warns(bt.ReliabilityWarning, match="Z is infinite"):
+        run = bt.sample(bt.Model(lambda x: -np.logaddexp(0, x[:, 0]), {"x": bt.Improper()}, True), seed=1)
+    assert np.isnan(run.at(quiet=True).log_z.value)
+
+
+@pytest.mark.parametrize(
+    ("model", "log_z"), [(box(4), box_log_z(4)), (box(2, broad_and_narrow), -np.log(400))], ids=["one mode", "two"]
+)
+def test_mcmc_takes_over_where_no_proposal_fits(monkeypatch, model, log_z):
+    monkeypatch.setattr(exploration, "MOST_POINTS", 0)
+    run = bt.sample(model, seed=1, precision=0.02, lam=(0, 1))
+    assert run.diagnostics["method"].startswith("MCMC")
+    assert_within(run.at().log_z, log_z, 0.02)
+
+
+@given(st.integers(0, 2**32), st.integers(1, 4))
+def test_a_fitted_map_inverts_and_has_the_density_of_its_draws(seed, dim):
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=(dim, 1000))
+    z[1:] = z[1:] * np.exp(0.3 * z[0]) + rng.normal() * z[0] ** 2
+    component, log_density = fit(z, np.full(1000, 1e-3), Frame(np.eye(dim)))
+    np.testing.assert_allclose(component.log_density(z), log_density, atol=1e-8)
+    u, step = rng.uniform(0.01, 0.99, (dim, 20)), 1e-7
+    np.testing.assert_allclose(component.to_uniform(draws := component.transform(u)), u, atol=1e-8)
+    slopes = [(component.transform(u + step * row[:, None]) - draws)[j] / step for j, row in enumerate(np.eye(dim))]
+    assert np.median(np.abs(component.log_density(draws) + np.log(slopes).sum(0))) < 1e-4
