@@ -27,6 +27,23 @@ def test_a_narrow_mode_beside_a_broad_one(seed):
     assert_within(state.n_eff, 19.9488, 0.4)
 
 
+@pytest.mark.parametrize(("dim", "ratio", "gap"), [(3, 3, 9), (8, 1.5, 12), (3, 8, 1.5)])
+def test_a_narrower_mode_too_close_for_draws_from_the_prior_to_find(dim, ratio, gap):
+    def log_l(x):
+        wide, narrow = (x - 1) / 0.05, ((x - 1) / 0.05 - gap / dim**0.5) * ratio
+        return np.logaddexp(unit_gaussian(wide), unit_gaussian(narrow) + dim * np.log(ratio))
+
+    assert_within(bt.sample(box(dim, log_l), seed=1).at().log_z, np.log(2) + box_log_z(dim, 400), 0.01)
+
+
+def test_a_longer_search_finds_a_very_narrow_mode():
+    def log_l(x):
+        return np.logaddexp(unit_gaussian(x), unit_gaussian((x - [7, 2]) / 0.012) - 2 * np.log(0.012))
+
+    run = bt.sample(box(2, log_l), seed=1, search=30)
+    assert_within(run.at().log_z, np.log(2) + box_log_z(2), 0.01)
+
+
 @pytest.mark.parametrize("name", ["gauss10", "spike10", "modes6", "ring4", "funnel10", "ogee5", "labels2"])
 def test_known_evidences_across_the_range(name):
     problem, calls = (PROBLEMS | UNSEEN)[name](), []

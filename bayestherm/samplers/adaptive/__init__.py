@@ -21,7 +21,7 @@ from .training import Training
 
 PRECISION = USUAL
 MAX_CALLS = 5_000_000
-MOST_MENDS = 4
+MOST_MENDS, MOST_SEARCH = 4, 30
 
 
 def draw(
@@ -30,18 +30,26 @@ def draw(
     rng: np.random.Generator,
     start: Run | None = None,
     earlier: Run | None = None,
+    search: float = 1.0,
 ) -> Draws:
-    """`start` is any run whose posterior is like this one's, to begin from. `earlier` is a run to extend."""
-    exploration, production = Exploration(evaluator, rng), Production(evaluator, rng)
+    """`start` is any run whose posterior is like this one's, to begin from, and `earlier` is a run to extend.
+
+    `search` multiplies the number of points that are drawn in search of modes.
+    """
+    if not 1 <= search <= MOST_SEARCH:
+        raise ValueError(f"search must be from 1 to {MOST_SEARCH}, not {search}.")
+    exploration, production = Exploration(evaluator, rng, search), Production(evaluator, rng)
     if earlier is not None:
         memory.restore(earlier.resume, exploration, production)
     try:
         if start is not None and (data := _training(start, evaluator, rng)):
             exploration.begin_at(data)
         reaches_prior = any(lam[0] == 0 for _, lam in request.support.rectangles)
-        if not exploration.rungs or (reaches_prior and not exploration.surveyed):
+        if survey := not exploration.rungs or (reaches_prior and not exploration.surveyed):
             exploration.survey()
         coverage = cover(exploration, request.support)
+        if survey or search > 1:
+            exploration.comb()
         exploration.review([rung for rung in exploration.rungs if rung not in production.rungs])
         draws = _produce(exploration, production, Goal(coverage, evaluator.model, request.precision))
     except NoFit:
@@ -73,16 +81,18 @@ def _produce(exploration: Exploration, production: Production, goal: Goal) -> Dr
         draws = production.draws(goal.support)
         verdict = goal.judge(draws)
         if verdict.met:
-            return draws
+            if not exploration.sweep(production.points):
+                return draws
+            production.retire(exploration.pool)
+            exploration.review(exploration.rungs)
+            counts, rounds = _open(exploration, production, goal), 0
+            continue
         counts, extra = production.plan(goal.powers, verdict.excess / AIM)
         evaluator.report("final draws", verdict.log_z, evaluator.calls + extra)
-        if (
-            _poor(verdict, goal, extra, exploration, rounds := rounds + 1)
-            and evaluator.calls_left > 2 * evaluator.calls
-        ):
+        rounds += 1
+        if _poor(verdict, goal, extra, exploration, rounds) and evaluator.calls_left > 2 * evaluator.calls:
             if (mends := mends + 1) <= MOST_MENDS:
-                exploration.pool.add(production.points, production.sources())
-                production.clear()
+                production.retire(exploration.pool)
                 worst = np.argsort(-verdict.excess)[: np.count_nonzero(verdict.excess > 2) + 1]
                 exploration.mend(goal.powers[worst], 1 + mends)
                 counts, rounds = _open(exploration, production, goal), 0

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arrays import LOG_2PI, Array
-from ...evaluation import Evaluator, Points
+from ...evaluation import POSTERIOR, Evaluator, Points
 from .component import Component
 
 STRIDES = np.array([0.25, 1.0, 3.0])
@@ -47,18 +47,27 @@ class Mode:
     def component(self, power: Array, offset: float) -> Component:
         return Component.normal(*self.laplace(power, offset)[:2])
 
-    def holds(self, z: Array) -> Array:
-        """Whether points are within the mode's core."""
-        return np.sum(np.linalg.solve(self.root, (z - self.points.z[0]).T) ** 2, 0) < 1 + len(self.root) / 2
+    def height(self, offset: float) -> float:
+        return self.points[:1].log_density(POSTERIOR, offset)[0]
+
+    def whiten(self, z: Array) -> Array:
+        """Points in the mode's own widths."""
+        return (z - self.points.z[0]) @ np.linalg.inv(self.root).T
+
+    def holds(self, z: Array, f: Array | float, offset: float) -> Array:
+        """Whether points of height f are within the mode's core, and not on a spike that rises from it."""
+        return (np.square(self.whiten(z)).sum(1) < 1 + len(self.root) / 2) & (f < self.height(offset) + 2)
 
 
 class Climber:
-    def __init__(self, evaluator: Evaluator, power: Array, offset: float) -> None:
-        self.evaluator, self.power, self.offset = evaluator, power, offset
+    """Climbs the posterior."""
+
+    def __init__(self, evaluator: Evaluator, offset: float) -> None:
+        self.evaluator, self.offset = evaluator, offset
 
     def height(self, z: Array) -> Array:
         points = self.evaluator.points(z.reshape(-1, z.shape[-1]))
-        return points.log_density(self.power, self.offset).reshape(z.shape[:-1])
+        return points.log_density(POSTERIOR, self.offset).reshape(z.shape[:-1])
 
     def _slope(self, z: Array, f: Array, root: Array) -> Array:
         """The gradient, by forward differences that scale with the mode and stay above rounding."""
@@ -79,7 +88,9 @@ class Climber:
         count, d = z.shape
         z, f, root = z.copy(), f.copy(), np.tile(0.05 * np.eye(d), (count, 1, 1))
         slope = self._slope(z, f, root)
-        root = np.eye(d) * np.sqrt(0.2 / (np.linalg.norm(slope, axis=1) + 0.2))[:, None, None]
+        # A long first step would leave a small basin for that of a known mode beside it.
+        reach = np.min([np.full(count, 2), *(np.linalg.norm(z - mode.points.z[0], axis=1) for mode in known)], 0) / 10
+        root = np.eye(d) * np.sqrt(reach / (np.linalg.norm(slope, axis=1) + reach + 1e-300) + 1e-30)[:, None, None]
         moving, alive, fresh = (np.ones(count, dtype=bool) for _ in range(3))
         limit, stalls = self.evaluator.calls + budget, np.zeros(count)
         for _ in range(min(25 + 5 * d, 80)):
@@ -100,7 +111,7 @@ class Climber:
             z[k], f[k], slope[k] = ahead, height, new
             alive &= ~_shadowed(z, np.where(alive, f, -np.inf), root, ~fresh)
             for mode in known:
-                alive &= ~mode.holds(z)
+                alive &= ~mode.holds(z, f, self.offset)
         order = np.flatnonzero(alive)[np.argsort(-f[alive])]
         return z[order], f[order], root[order]
 
@@ -114,13 +125,13 @@ class Climber:
             points = self.evaluator.points((z[:, None] + stencil @ root.mT).reshape(-1, d))
             found = [Mode(points[i * len(stencil) : (i + 1) * len(stencil)], r) for i, r in enumerate(root)]
             centre, better, _ = map(
-                np.array, zip(*(mode.laplace(self.power, self.offset) for mode in found), strict=True)
+                np.array, zip(*(mode.laplace(POSTERIOR, self.offset) for mode in found), strict=True)
             )
             change = np.linalg.svd(np.linalg.solve(root, better), compute_uv=False)
             shift = np.linalg.norm(np.linalg.solve(better, (centre - z)[..., None])[..., 0], axis=1)
             done = last | ((shift < 1) & (change[:, 0] < 30) & (change[:, -1] > 0.25))
             modes += [mode for mode, finished in zip(found, done, strict=True) if finished]
-            f = points.log_density(self.power, self.offset)[:: len(stencil)]
+            f = points.log_density(POSTERIOR, self.offset)[:: len(stencil)]
             z, root = self._stride(z[~done], f[~done], (centre - z)[~done])[0], better[~done]
         return modes
 

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
 
-from ...arrays import Array, effective_size, log_sum_exp
-from ...evaluation import POSTERIOR, Evaluator, Points
+from ...arrays import Array, effective_size
+from ...evaluation import POSTERIOR, Evaluator, OutOfCalls, Points
 from ..common import first_points
+from . import leads
 from .climb import Climber, Mode
+from .component import Component
 from .fitting import improve
-from .guards import with_modes, with_patches, with_scouts
+from .guards import Peaks, with_patches, with_scouts
 from .ladder import Ladder, Rung, Witnesses
 from .mixture import Mixture
 from .pool import Pool
-from .search import find_modes, leads
+from .search import find_modes
 from .training import Training
 
 LEAST_BASIS, BASIS_PER_TERM = 200, 5  # the effective points that a proposal should rest on
+SURVEY, MIDDLE, COMB = 3072, 1024, 4096  # points drawn in search of modes; few dimensions need fewer
+SWEEPS, CLIMBS = 4, 2
 MOST_POINTS = 400_000  # a pool this large means that the proposals are not doing their job
 
 
@@ -28,18 +34,9 @@ def refit(
     proposal: Mixture, seen: Witnesses, power: Array, modes: list[Mode], effort: int, rng: np.random.Generator
 ) -> Mixture:
     """Fit a proposal to an ensemble. An effort of 0 only moves its components; more also splits them."""
-    log_z = log_sum_exp(seen.log_weights(power))
-    log_mass = np.array([mode.laplace(power, seen.offset)[2] - log_z for mode in modes])
-    heavy = np.flatnonzero(log_mass >= min(-8, log_mass.max(initial=-np.inf)))
-    laplace = [modes[k].component(power, seen.offset) for k in heavy]
-    proposal = improve(
-        proposal, Training.of(seen, power, max(effort, 1) ** 0.6 * _training_size(proposal), rng), laplace, effort
-    )
-    if laplace:
-        peaks = Points.join([modes[k].points[:1] for k in heavy])
-        log_height = peaks.log_density(power, seen.offset) - log_z
-        proposal = with_modes(proposal, laplace, peaks.z, log_height, np.exp(np.minimum(log_mass[heavy], 20)))
-    return with_patches(proposal, seen, power)
+    peaks = Peaks(modes, seen, power)
+    data = Training.of(seen, power, max(effort, 1) ** 0.6 * _training_size(proposal), rng)
+    return with_patches(peaks.added_to(improve(proposal, data, peaks.laplace, effort)), seen, power)
 
 
 def _training_size(proposal: Mixture) -> float:
@@ -47,24 +44,31 @@ def _training_size(proposal: Mixture) -> float:
 
 
 class Exploration(Ladder):
-    def __init__(self, evaluator: Evaluator, rng: np.random.Generator) -> None:
+    def __init__(self, evaluator: Evaluator, rng: np.random.Generator, thoroughness: float) -> None:
         super().__init__(evaluator)
-        self.pool, self.rng = Pool(evaluator, rng), rng
+        self.pool, self.rng, self.thoroughness = Pool(evaluator, rng), rng, thoroughness
         self.modes: list[Mode] = []
         self.surveyed = False
 
     def witnesses(self, rung: Rung) -> Witnesses:
         return self.pool.seen
 
+    def _looks(self, usual: int) -> int:
+        """A small budget keeps most of its calls for the rest."""
+        return int(min(usual * self.thoroughness, max(self.evaluator.calls_left / 4, min(usual, 2048))))
+
     def survey(self) -> None:
         """Draw from the prior, and climb from the promising points."""
         self.evaluator.report("surveying the prior")
         pool, rung = self.pool, self.bottom()
-        points = pool.draw(rung.proposal, 2048 if self.dim <= 3 else 3072).points
+        points = pool.draw(rung.proposal, self._looks(SURVEY if self.dim > 3 else 2048)).points
         if np.isfinite(points.log_l).sum() < (wanted := 30 + 10 * self.dim):
             points = first_points(self.evaluator, lambda n: pool.propose(rung.proposal, n), wanted, 10 + self.dim)
             pool.add(points, [(rung.proposal, len(points))])
-        self.search(points[leads(points, points.log_density(POSTERIOR, pool.seen.offset))], POSTERIOR)
+        if self.dim > 4:  # in many dimensions a prior never draws near its centre, which is where people expect modes
+            middle = Mixture.of(Component.normal(np.zeros(self.dim), 0.45 * np.eye(self.dim)))
+            points = Points.join([points, pool.draw(middle, self._looks(MIDDLE)).points])
+        self.search(points[leads.in_survey(points, points.log_density(POSTERIOR, pool.seen.offset))])
         self.rungs.insert(0, rung)
         self.surveyed = True
 
@@ -75,12 +79,35 @@ class Exploration(Ladder):
             self.settle(rung)
             self.rungs.append(rung)
 
-    def search(self, starts: Points, power: Array) -> bool:
+    def search(self, starts: Points, odd: int = 0) -> bool:
         """Climb from these points. Returns whether that found a new mode."""
         self.evaluator.report("searching for modes")
-        found = find_modes(Climber(self.evaluator, power, self.pool.seen.offset), starts, self.modes)
+        found = find_modes(Climber(self.evaluator, self.pool.seen.offset), starts, self.modes, odd)
         self.modes += found
         return bool(found)
+
+    def comb(self) -> None:
+        """Draw more points on the way from the prior, from a few to some tens of widths around the known modes."""
+        stem = [r.proposal for r in self.rungs if r.power[1] == 1 and self.dim / 40**2 < r.power[2] < 0.5]
+        if stem:
+            shares = np.concatenate([q.shares for q in stem]) / len(stem)
+            self.pool.draw(
+                Mixture(tuple(c for q in stem for c in q.components), shares),
+                self._looks(COMB if self.dim > 2 else 256),
+            )
+
+    def sweep(self, points: Points) -> bool:
+        """Look among these points for signs of more modes. Returns whether there is one that the proposals lack."""
+        known = len(self.modes)
+        tried: list[int] = []
+        with suppress(OutOfCalls):  # a finished run must not be lost to a last look
+            for _ in range(SWEEPS):
+                odd = [k for k in leads.around(self.modes, points) if k not in tried]
+                tried += odd[:CLIMBS]
+                if not (odd and self.search(points[odd], min(CLIMBS, len(odd)))):
+                    break
+        new, seen = self.modes[known:], self.pool.seen
+        return bool(new) and any(len(Peaks(new, seen, rung.power).lost_by(rung.proposal)) for rung in self.rungs)
 
     def build(self, neighbour: Rung, power: Array) -> Rung:
         self.evaluator.report("exploring")
@@ -123,7 +150,7 @@ class Exploration(Ladder):
         """Go over the rungs again from the coldest, now that each has points from both sides."""
         self.evaluator.report("refining")
         main = next((rung for rung in rungs if np.array_equal(rung.power, POSTERIOR)), None)
-        if main and self.search(self._unexplained(main), POSTERIOR):
+        if main and self.search(self._unexplained(main)) | self.sweep(self.pool.seen.points):
             self.settle(main)
         for rung in sorted(rungs, key=lambda rung: -rung.power[2]):
             if rung is main:
@@ -148,7 +175,7 @@ class Exploration(Ladder):
         self.evaluator.report("mending")
         seen = self.pool.seen
         done: list[Rung] = []
-        self.search(seen.points[np.unique(np.argsort(-seen.log_weights(power[0]))[:3])], POSTERIOR)
+        self.search(seen.points[np.unique(np.argsort(-seen.log_weights(power[0]))[:3])])
         for state in power:
             rung = self.nearest(seen, state)
             if rung not in done and rung.power[2] > 0 and len(done) < 2 + effort:

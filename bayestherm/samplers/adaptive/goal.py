@@ -50,8 +50,12 @@ class Goal:
         """The errors of ln Z, S and n_eff over what is allowed. The last two spread more as the heat capacity grows."""
         leeway = np.minimum(self.leeway, 2 if self.model.prior.dim <= 3 else 3)  # few dimensions make finer cheap
         # Quasi-random points help moments less than they help Z, so a precision finer than usual counts half for them.
-        rough = np.fmax(state.n_eff.value / 3, 1) * max(self.precision, np.sqrt(USUAL * self.precision))
-        allowed = [leeway * self.precision, leeway * rough, 2.8 * np.maximum(leeway, 2) * rough]
+        rough, n_eff = max(self.precision, np.sqrt(USUAL * self.precision)), state.n_eff.value
+        allowed = [
+            leeway * self.precision,
+            leeway * rough * np.fmax(n_eff / 3, 1),
+            2.8 * np.maximum(leeway, 2) * rough * np.fmax(n_eff / 2.3, 1),
+        ]
         return np.array([state.log_z.error, state.entropy.error, state.n_eff.error]) / allowed
 
     def judge(self, draws: Draws) -> Verdict:

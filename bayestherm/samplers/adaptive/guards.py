@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from ...arrays import Array, log_sum_exp
-from .component import Component
+from ...evaluation import Points
+from .climb import Mode
 from .fitting import GOOD_ENOUGH
 from .ladder import Witnesses
 from .mixture import Mixture
@@ -55,11 +56,25 @@ def with_patches(mixture: Mixture, seen: Witnesses, power: Array) -> Mixture:
     return mixture
 
 
-def with_modes(mixture: Mixture, laplace: list[Component], peaks: Array, log_height: Array, mass: Array) -> Mixture:
-    """Add the Laplace approximation of each mode that holds some mass and whose peak has an outsized weight."""
-    excess = log_height - mixture.log_density(peaks)
-    lost = np.flatnonzero((excess > 1.5 + 0.4 * np.sqrt(peaks.shape[1])) & (mass > 5e-4))
-    if not len(lost):
-        return mixture
-    seeds = Mixture(tuple(laplace[k] for k in lost), mass[lost] / mass[lost].sum())
-    return mixture.plus(seeds, np.clip(mass[lost].sum(), 0.03, 0.5))
+class Peaks:
+    """The modes that hold some of an ensemble's mass, with their Laplace approximations."""
+
+    def __init__(self, modes: list[Mode], seen: Witnesses, power: Array) -> None:
+        log_z = log_sum_exp(seen.log_weights(power))
+        log_mass = np.array([mode.laplace(power, seen.offset)[2] - log_z for mode in modes])
+        heavy = np.flatnonzero(log_mass >= min(-8, log_mass.max(initial=-np.inf)))
+        self.laplace = [modes[k].component(power, seen.offset) for k in heavy]
+        peaks = Points.join([seen.points[:0], *(modes[k].points[:1] for k in heavy)])
+        self.z, self.log_height = peaks.z, peaks.log_density(power, seen.offset) - log_z
+        self.mass = np.exp(np.minimum(log_mass[heavy], 20))
+
+    def lost_by(self, mixture: Mixture) -> Array:
+        """The indices of those whose peak has an outsized weight."""
+        excess = self.log_height - mixture.log_density(self.z)
+        return np.flatnonzero((excess > 1.5 + 0.4 * np.sqrt(self.z.shape[1])) & (self.mass > 5e-4))
+
+    def added_to(self, mixture: Mixture) -> Mixture:
+        if not len(lost := self.lost_by(mixture)):
+            return mixture
+        seeds = Mixture(tuple(self.laplace[k] for k in lost), self.mass[lost] / self.mass[lost].sum())
+        return mixture.plus(seeds, np.clip(self.mass[lost].sum(), 0.03, 0.5))

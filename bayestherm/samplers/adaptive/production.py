@@ -15,7 +15,7 @@ from ...replicates import Parts
 from ..request import Draws
 from .ladder import Rung
 from .mixture import Mixture
-from .pool import Sources, no_points
+from .pool import Pool, no_points
 from .sobol import Sobol
 
 PLANNING_POINTS, PLANNING_STATES = 20_000, 48
@@ -65,8 +65,10 @@ class Production:
         more = counts - self.counts
         return self.counts + (more * min(1, self.evaluator.calls_left / max(REPLICATES * more.sum(), 1))).astype(int)
 
-    def sources(self) -> Sources:
-        return [(q, REPLICATES * int(n)) for q, n in zip(self.proposals, self.counts, strict=True) if n]
+    def retire(self, pool: Pool) -> None:
+        """Hand the points to the exploration, to fit better proposals to, and start again."""
+        pool.add(self.points, [(q, REPLICATES * int(n)) for q, n in zip(self.proposals, self.counts, strict=True) if n])
+        self.clear()
 
     def _log_mixture(self) -> Array:
         log_mixture = np.empty(len(self.points))
