@@ -68,6 +68,28 @@ def swapped_labels(parts: int) -> Problem:
     return Problem([("uniform", -8.0, 8.0)] * 3, log_l, lambda lam: special.logsumexp(lam * grid() + volume))
 
 
+def sinusoid(span: float) -> Problem:
+    """The frequency and two amplitudes of a signal in 40 uneven samples. There are about 3 × span false peaks."""
+    rng = np.random.default_rng(0)
+    t = rng.uniform(0, span, 40)
+    y = 3 * np.sin(2 * np.pi * 1.37 * t + 1) + rng.normal(size=40)
+    frequency, log_w = nodes(0, 3, int(40 * span))
+
+    def waves(f: Array) -> Array:
+        return np.stack([wave(2 * np.pi * f[:, None] * t) for wave in (np.sin, np.cos)], -1)
+
+    def log_z(lam: float) -> float:
+        x = waves(frequency)
+        precision, pull = lam * x.mT @ x + np.eye(2) / 4, lam * x.mT @ y
+        fit = np.vecdot(pull, np.linalg.solve(precision, pull[..., None])[..., 0]) - lam * y @ y
+        return special.logsumexp(log_w + (fit - np.linalg.slogdet(4 * precision)[1]) / 2) - np.log(3)
+
+    def log_l(theta: Array) -> Array:
+        return -0.5 * ((y - np.vecdot(waves(theta[:, 0]), theta[:, None, 1:])) ** 2).sum(1)
+
+    return Problem([("uniform", 0.0, 3.0), ("normal", 0.0, 2.0), ("normal", 0.0, 2.0)], log_l, log_z)
+
+
 UNSEEN: dict[str, Callable[[], Problem]] = {
     "parabola8": lambda: rotated(8, parabola, 1, 2.5),
     "parabolas4": lambda: rotated(4, parabola, 2, 2.5),
@@ -78,6 +100,7 @@ UNSEEN: dict[str, Callable[[], Problem]] = {
     "far_tail3": lambda: far_tail(3),
     "labels2": lambda: swapped_labels(2),
     "labels3": lambda: swapped_labels(3),
+    "sinusoid": lambda: sinusoid(300),
     "loggamma30": lambda: loggamma(30),
     "gauss50": lambda: gaussian(50),
 }

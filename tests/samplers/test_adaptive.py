@@ -58,6 +58,12 @@ def test_known_evidences_across_the_range(name):
     assert run.calls == sum(calls) <= TARGETS.get(name, np.inf)
 
 
+def test_the_one_true_peak_in_a_forest_of_false_ones():
+    problem = UNSEEN["sinusoid"]()
+    run = bt.sample(bt.Model(problem.log_likelihood, problem.distributions(), vectorized=True), seed=1, lam=1)
+    assert_within(run.at().log_z, problem.log_z(1), 0.01)
+
+
 def test_errors_are_calibrated():
     pulls = []
     for seed in range(40):

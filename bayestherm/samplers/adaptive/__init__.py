@@ -21,7 +21,7 @@ from .training import Training
 
 PRECISION = USUAL
 MAX_CALLS = 5_000_000
-MOST_MENDS, MOST_SEARCH = 4, 30
+MOST_MENDS, MOST_FINDS, MOST_SEARCH = 4, 2, 30
 
 
 def draw(
@@ -74,14 +74,14 @@ def _training(start: Run, evaluator: Evaluator, rng: np.random.Generator) -> Tra
 
 def _produce(exploration: Exploration, production: Production, goal: Goal) -> Draws:
     """Draw until the goal is met. Where the draws show a proposal to be poor, mend it and draw afresh."""
-    evaluator, mends, rounds = exploration.evaluator, 0, 0
+    evaluator, mends, finds, rounds = exploration.evaluator, 0, 0, 0
     counts = _open(exploration, production, goal)
     while True:
         production.draw(counts)
         draws = production.draws(goal.support)
         verdict = goal.judge(draws)
         if verdict.met:
-            if not exploration.sweep(production.points):
+            if (finds := finds + 1) > MOST_FINDS or not exploration.sweep(production.points):
                 return draws
             production.retire(exploration.pool)
             exploration.review(exploration.rungs)

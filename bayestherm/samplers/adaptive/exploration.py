@@ -17,11 +17,12 @@ from .guards import Peaks, with_patches, with_scouts
 from .ladder import Ladder, Rung, Witnesses
 from .mixture import Mixture
 from .pool import Pool
-from .search import find_modes
+from .search import find_modes, saturated
 from .training import Training
 
 LEAST_BASIS, BASIS_PER_TERM = 200, 5  # the effective points that a proposal should rest on
 SURVEY, MIDDLE, COMB = 3072, 1024, 4096  # points drawn in search of modes; few dimensions need fewer
+LONGEST_SURVEY = 100_000
 SWEEPS, CLIMBS = 4, 2
 MOST_POINTS = 400_000  # a pool this large means that the proposals are not doing their job
 
@@ -69,6 +70,12 @@ class Exploration(Ladder):
             middle = Mixture.of(Component.normal(np.zeros(self.dim), 0.45 * np.eye(self.dim)))
             points = Points.join([points, pool.draw(middle, self._looks(MIDDLE)).points])
         self.search(points[leads.in_survey(points, points.log_density(POSTERIOR, pool.seen.offset))])
+        while len(points) < min(LONGEST_SURVEY, self.evaluator.calls_left / 8) and not saturated(
+            Climber(self.evaluator, pool.seen.offset), points, self.modes
+        ):
+            fresh = pool.draw(rung.proposal, len(points)).points
+            self.search(fresh[np.argsort(-fresh.log_density(POSTERIOR, pool.seen.offset))[:100]])
+            points = Points.join([points, fresh])
         self.rungs.insert(0, rung)
         self.surveyed = True
 
@@ -107,7 +114,10 @@ class Exploration(Ladder):
                 if not (odd and self.search(points[odd], min(CLIMBS, len(odd)))):
                     break
         new, seen = self.modes[known:], self.pool.seen
-        return bool(new) and any(len(Peaks(new, seen, rung.power).lost_by(rung.proposal)) for rung in self.rungs)
+        return bool(new) and any(
+            Peaks(new, seen, rung.power).lost_by(rung.proposal, 0.002 if rung.power[2] >= 1 else 0.01).size
+            for rung in self.rungs
+        )
 
     def build(self, neighbour: Rung, power: Array) -> Rung:
         self.evaluator.report("exploring")

@@ -68,10 +68,10 @@ class Peaks:
         self.z, self.log_height = peaks.z, peaks.log_density(power, seen.offset) - log_z
         self.mass = np.exp(np.minimum(log_mass[heavy], 20))
 
-    def lost_by(self, mixture: Mixture) -> Array:
+    def lost_by(self, mixture: Mixture, least_mass: float = 5e-4) -> Array:
         """The indices of those whose peak has an outsized weight."""
         excess = self.log_height - mixture.log_density(self.z)
-        return np.flatnonzero((excess > 1.5 + 0.4 * np.sqrt(self.z.shape[1])) & (self.mass > 5e-4))
+        return np.flatnonzero((excess > 1.5 + 0.4 * np.sqrt(self.z.shape[1])) & (self.mass > least_mass))
 
     def added_to(self, mixture: Mixture) -> Mixture:
         if not len(lost := self.lost_by(mixture)):

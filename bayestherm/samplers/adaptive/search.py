@@ -9,6 +9,7 @@ from ...evaluation import POSTERIOR, Points
 from .climb import Climber, Mode
 
 PROBES = np.array([0.03, 0.12, 0.3, 0.5, 0.7, 0.9])
+FOREST, HITS = 12, 4
 
 
 def _apart(climber: Climber, z: Array, f: Array, known: list[Mode], first: int) -> Array:
@@ -22,11 +23,35 @@ def _apart(climber: Climber, z: Array, f: Array, known: list[Mode], first: int) 
     distance = np.where(higher, np.linalg.norm(goals - z[:, None], axis=2), np.inf)
     tested, apart = np.flatnonzero(higher.any(1)), np.ones(len(z), dtype=bool)
     goal = distance[tested].argmin(1)
-    between = climber.height(z[tested, None] + PROBES[:, None] * (goals[goal] - z[tested])[:, None])
-    line = np.c_[f[tested], between, heights[goal]]
-    rim = np.minimum(np.maximum.accumulate(line, 1), np.maximum.accumulate(line[:, ::-1], 1)[:, ::-1])
-    apart[tested] = (line < rim - 0.01).any(1)
+    apart[tested] = _valley(climber, z[tested], f[tested], goals[goal], heights[goal])
     return apart[first:]
+
+
+def _valley(climber: Climber, z: Array, f: Array, goals: Array, heights: Array) -> Array:
+    """Whether the height dips on the straight way from each point to its goal."""
+    line = np.c_[f, climber.height(z[:, None] + PROBES[:, None] * (goals - z)[:, None]), heights]
+    rim = np.minimum(np.maximum.accumulate(line, 1), np.maximum.accumulate(line[:, ::-1], 1)[:, ::-1])
+    return (line < rim - 0.01).any(1)
+
+
+def saturated(climber: Climber, survey: Points, modes: list[Mode]) -> bool:
+    """Whether a survey has been long enough. In a forest of peaks, as of a periodogram, it may not have been.
+
+    If the best peak so far was hit only once or twice, a better one may not have been hit at all.
+    """
+    if len(modes) < FOREST:
+        return True
+    peaks = Points.join([mode.points[:1] for mode in modes])
+    level = peaks.log_l + peaks.log_prior
+    if np.count_nonzero(level > level.max() - 0.05) >= 2 * HITS:  # copies by a symmetry, or points of one crest
+        return True
+    best, f = modes[level.argmax()], survey.log_density(POSTERIOR, climber.offset)
+    high = np.argsort(-f)[:100]
+    near = high[np.argsort(np.square(best.whiten(survey.z[high])).sum(1))[: 2 * HITS]]
+    parted = _valley(
+        climber, survey.z[near], f[near], best.points.z[:1], np.full(len(near), best.height(climber.offset))
+    )
+    return np.count_nonzero(~parted) >= HITS
 
 
 def find_modes(climber: Climber, starts: Points, known: list[Mode], odd: int = 0) -> list[Mode]:
