@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from benchmarks.problems import LAMBDAS, PROBLEMS, TARGETS
+from benchmarks.problems import LAMBDAS, PROBLEMS, TARGETS, funnel, spike
 from benchmarks.unseen import UNSEEN
 from exact import assert_within, box, box_log_z, outside, split, split_exact, unit_gaussian
 from hypothesis import given
@@ -12,6 +12,10 @@ from scipy import special, stats
 import bayestherm as bt
 from bayestherm.samplers.adaptive import exploration
 from bayestherm.samplers.adaptive.regression import Frame, fit
+
+
+def model_of(problem):
+    return bt.Model(problem.log_likelihood, problem.distributions(), vectorized=True)
 
 
 def broad_and_narrow(x):
@@ -60,7 +64,7 @@ def test_known_evidences_across_the_range(name):
 
 def test_the_one_true_peak_in_a_forest_of_false_ones():
     problem = UNSEEN["sinusoid"]()
-    run = bt.sample(bt.Model(problem.log_likelihood, problem.distributions(), vectorized=True), seed=1, lam=1)
+    run = bt.sample(model_of(problem), seed=1, lam=1)
     assert_within(run.at().log_z, problem.log_z(1), 0.01)
 
 
@@ -109,7 +113,7 @@ def test_a_run_extends_from_its_file_and_keeps_its_points(tmp_path):
 
 def test_another_run_gives_a_cheaper_start():
     problem = PROBLEMS["gauss10"]()
-    model = bt.Model(problem.log_likelihood, problem.distributions(), vectorized=True)
+    model = model_of(problem)
     first = bt.sample(model, seed=1, lam=1)
     second = bt.sample(model, seed=2, lam=1, start=first)
     assert_within(second.at().log_z, problem.log_z(1), 0.01)
@@ -120,7 +124,7 @@ def test_another_run_gives_a_cheaper_start():
 def test_too_few_calls_give_no_number(budget):
     problem = PROBLEMS["rosenbrock10"]()
     with pytest.warns(bt.ReliabilityWarning, match="max_calls"):
-        run = bt.sample(bt.Model(problem.log_likelihood, problem.distributions(), True), seed=1, max_calls=budget)
+        run = bt.sample(model_of(problem), seed=1, max_calls=budget)
     assert run.calls <= budget and np.isnan(run.at(quiet=True).log_z.value)
 
 
@@ -151,6 +155,13 @@ def test_mcmc_takes_over_where_no_proposal_fits(monkeypatch, model, log_z):
     run = bt.sample(model, seed=1, precision=0.02, lam=(0, 1))
     assert run.diagnostics["method"].startswith("MCMC")
     assert_within(run.at().log_z, log_z, 0.02)
+
+
+@pytest.mark.parametrize("problem", [funnel(8), spike(8)], ids=["funnel", "spike"])
+def test_mcmc_does_not_trust_chains_that_are_still_drifting(monkeypatch, problem):
+    monkeypatch.setattr(exploration, "MOST_POINTS", 0)
+    run = bt.sample(model_of(problem), seed=1, precision=0.03, lam=1)
+    assert_within(run.at().log_z, problem.log_z(1), 0.03)
 
 
 @given(st.integers(0, 2**32), st.integers(1, 4))

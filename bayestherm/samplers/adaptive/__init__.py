@@ -88,7 +88,7 @@ def _produce(exploration: Exploration, production: Production, goal: Goal) -> Dr
             counts, rounds = _open(exploration, production, goal), 0
             continue
         counts, extra = production.plan(goal.powers, verdict.excess / AIM)
-        evaluator.report("final draws", verdict.log_z, evaluator.calls + extra)
+        evaluator.report("final draws", verdict.log_z[0], evaluator.calls + extra)
         rounds += 1
         if _poor(verdict, goal, extra, exploration, rounds) and evaluator.calls_left > 2 * evaluator.calls:
             if (mends := mends + 1) <= MOST_MENDS:

@@ -28,11 +28,17 @@ class Verdict:
     excess: Array
     share: Array
     healthy: Array
-    log_z: Estimate  # at the first check
+    log_z: Estimate
 
     @property
     def met(self) -> bool:
         return bool(self.excess.max() <= AIM)
+
+    def given(self, earlier: Estimate) -> Verdict:
+        """The verdict if ln Z must also agree with an earlier, independent estimate."""
+        change = self.log_z - earlier
+        steady = np.abs(change.value) < 3 * change.error + 0.001
+        return replace(self, excess=np.where(steady, self.excess, self.excess + 1), healthy=self.healthy & steady)
 
 
 class Goal:
@@ -69,12 +75,12 @@ class Goal:
         # Heavy tails make an error too small more often than not, but they do show as one heavy point.
         excess = np.fmax(np.nan_to_num(self._ratios(state).max(0)) ** 2, 4 * share / tolerance)
         excess = np.where(state.supported, excess, np.fmax(excess, 4))
-        return Verdict(excess, share, state.supported & (share < HEAVY * self.leeway), state.log_z[0])
+        return Verdict(excess, share, state.supported & (share < HEAVY * self.leeway), state.log_z)
 
     def cut_short(self, draws: Draws, verdict: Verdict, limit: str) -> Draws:
         """What can be said when the calls ran out first."""
         if not verdict.healthy[0]:
-            return replace(draws, fault=f"at {limit} a few points still held much of the weight. Allow more calls.")
+            return replace(draws, fault=f"at {limit} the weights were still uneven or drifting. Allow more calls.")
         if verdict.excess.max() > 1:
             warn_imprecise(np.sqrt(verdict.excess.max()), limit)
         if verdict.healthy.all():

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from ...arrays import Array, resample
-from ...estimate import REPLICATES
-from ...evaluation import POSTERIOR, REFERENCE, Evaluator, OutOfCalls, Points
+from ...estimate import REPLICATES, Estimate
+from ...evaluation import POSTERIOR, REFERENCE, Evaluator, Points
 from ..common import first_points
 from ..mbar import mbar
 from ..request import Draws, Request
@@ -68,9 +68,14 @@ class Population(Ladder):
         rung.proposal = refit(rung.proposal, rung.particles, power, [], 1, self.rng)
         return rung
 
+    def learn(self, seen: Witnesses) -> None:
+        """Refit every rung to a sample that covers them all."""
+        for rung in self.rungs:
+            rung.particles, rung.proposal = seen, refit(rung.proposal, seen, rung.power, self.modes, 2, self.rng)
+
     def _seeded(self, rung: Rung) -> Mixture:
         """The proposal, with a little of each known mode so that leaps can reach it."""
-        if len(self.modes) < 2:
+        if not self.modes:
             return rung.proposal
         heavy = sorted(self.modes, key=lambda mode: -mode.laplace(rung.power, self.offset)[2])[:8]
         seeds = tuple(mode.component(rung.power, self.offset) for mode in heavy)
@@ -90,37 +95,39 @@ def _memory(then: Array, now: Array) -> float:
 
 
 def rescue(evaluator: Evaluator, request: Request, modes: list[Mode], rng: np.random.Generator) -> Draws:
+    """Ever longer rounds, each with proposals and starting points from all of the one before.
+
+    Chains that have not settled agree with each other, so a round counts only if it also agrees with that one.
+    """
     ladder = Population(evaluator, modes, rng)
-    coverage = cover(ladder, request.support)
-    goal, rungs = Goal(coverage, evaluator.model, request.precision), ladder.rungs
-    widths = [6 if np.array_equal(rung.power, POSTERIOR) else 1 for rung in rungs]
-    groups = [ladder.chains(rung, REPLICATES * width) for rung, width in zip(rungs, widths, strict=True)]
-    for _ in range(ladder.moves):  # lets chains that began as copies part
-        step(evaluator, groups, rng, tune=True)
-    snapshots: list[Points] = []
-    gap, length, batch = max(ladder.moves // 4, 1), 16, REPLICATES * sum(widths)
+    goal = Goal(cover(ladder, request.support), evaluator.model, request.precision)
+    widths = [REPLICATES * (6 if np.array_equal(rung.power, POSTERIOR) else 1) for rung in ladder.rungs]
+    most = max(MOST_ENTRIES // (4 * sum(widths) * len(widths)), 32)
+    gap, cost = max(ladder.moves // 4, 1), 2.25 * sum(widths)  # the most calls for a step, with burn-in and draws
+    steps, before = 16 * gap, Estimate(np.nan)
     while True:
-        while len(snapshots) < length and evaluator.calls_left >= batch * (gap + 1):
-            for _ in range(gap):
-                step(evaluator, groups, rng)
-            fresh = [c.proposal.transform(rng.random((len(c.points), ladder.dim + 1))) for c in groups]
-            snapshots.append(Points.join([*(c.points for c in groups), evaluator.points(np.concatenate(fresh))]))
-        if len(snapshots) < 8:
-            raise OutOfCalls
-        draws = _bridge(snapshots, groups, goal)
+        groups = [ladder.chains(rung, width) for rung, width in zip(ladder.rungs, widths, strict=True)]
+        for _ in range(steps // 4):  # lets chains that began as copies part
+            step(evaluator, groups, rng, tune=True)
+        length = int(min(most, steps // gap))
+        draws = _bridge([_snapshot(evaluator, groups, steps // length, rng) for _ in range(length)], groups, goal)
         verdict = goal.judge(draws)
+        verdict, before = verdict.given(before), verdict.log_z
         if verdict.met and not draws.fault:
             return draws
-        if len(snapshots) < length:
+        if (affordable := evaluator.calls_left / cost) < steps:
             return draws if draws.fault else goal.cut_short(draws, verdict, f"max_calls = {evaluator.max_calls:,}")
-        evaluator.report(
-            "bridging",
-            verdict.log_z,
-            min(evaluator.max_calls, evaluator.calls + batch * length * gap * verdict.excess.max()),
-        )
-        length = int(length * np.clip(1.1 * verdict.excess.max(), 1.3, 3))
-        while length > 64 and length * 4 * batch * len(groups) > MOST_ENTRIES:
-            snapshots, length, gap = snapshots[::-2][::-1], length // 2, 2 * gap
+        evaluator.report("bridging", before[0], evaluator.calls + cost * min(steps * verdict.excess.max(), affordable))
+        steps = int(min(steps * np.clip(1.2 * verdict.excess.max(), 1.5, 3), affordable))
+        ladder.learn(Witnesses(draws.points, draws.log_weight, ladder.offset))
+
+
+def _snapshot(evaluator: Evaluator, groups: list[Chains], steps: int, rng: np.random.Generator) -> Points:
+    """The chains after some steps, and as many fresh draws from their proposals."""
+    for _ in range(steps):
+        step(evaluator, groups, rng)
+    fresh = [c.proposal.transform(rng.random((len(c.points), c.points.z.shape[1] + 1))) for c in groups]
+    return Points.join([*(c.points for c in groups), evaluator.points(np.concatenate(fresh))])
 
 
 def _bridge(snapshots: list[Points], groups: list[Chains], goal: Goal) -> Draws:
