@@ -94,6 +94,10 @@ def render(figure: Figure, formats: list[str]) -> dict[str, bytes]:
     with plt.style.context(["default", STYLE]), plt.ioff():
         canvas = next(ax for ax in np.ravel(figure.draw()) if ax is not None).figure
         try:
+            if layout := canvas.get_layout_engine():  # or else each save would draw twice
+                canvas.set_dpi(DPI)
+                layout.execute(canvas)
+                canvas.set_layout_engine(None)
             streams = {suffix: io.BytesIO() for suffix in formats}
             for suffix, stream in streams.items():
                 canvas.savefig(stream, format=suffix, dpi=DPI)

@@ -36,11 +36,9 @@ def hubble(supernovae: Supernovae, run: Run, *, ax: Any = None) -> Any:
 
     top, bottom = axes(ax, 2, figsize=(5.2, 4.4), sharex=True, height_ratios=[2, 1.1])
     crowded = len(z) > 8 * BINS
-    marks = {"fmt": "o", "markersize": 1.6 if crowded else 3, "elinewidth": 0.4 if crowded else 0.8, "zorder": 1}
-    marks |= {"color": "0.4", "ecolor": "0.75", "rasterized": len(z) > 5000}
-    top.errorbar(z, moduli, supernovae.sigma, label=f"{len(z):,} data", **marks)
+    _data(top, z, moduli, supernovae.sigma, ("0.4", "0.75"))
     top.plot(grid, curves[0], color=COLOURS[0], label="best fit")
-    bottom.errorbar(z, residuals, supernovae.sigma, **marks | ({"color": "0.7", "ecolor": "0.88"} if crowded else {}))
+    _data(bottom, z, residuals, supernovae.sigma, ("0.7", "0.88") if crowded else ("0.4", "0.75"))
     bottom.axhline(0, color=COLOURS[0], linewidth=0.8)
     low, high = np.quantile(curves[1:] - curves[0], [0.16, 0.84], axis=0)
     bottom.fill_between(grid, low, high, color=COLOURS[0], alpha=0.4, linewidth=0, zorder=2)
@@ -51,10 +49,19 @@ def hubble(supernovae: Supernovae, run: Run, *, ax: Any = None) -> Any:
         reach = np.quantile(np.abs(residuals), 0.9)
         bottom.set_ylim(-reach, reach)
     top.set_ylabel(r"distance modulus $\mu$")
-    top.legend(handles=handles)
+    top.legend(handles=handles, loc="upper left")
     bottom.set(xlabel="redshift $z$", ylabel=r"$\Delta\mu$", xlim=grid[[0, -1]])
     logarithmic(bottom.xaxis)
     return np.array([top, bottom])
+
+
+def _data(ax: Any, z: Array, y: Array, sigma: Array, colours: tuple[str, str]) -> None:
+    """Points with error bars. The bars are one broken line, which draws many times faster than `errorbar`."""
+    size, common = 1.6 if len(z) > 8 * BINS else 3, {"zorder": 1, "rasterized": len(z) > 5000}
+    for part in np.array_split(np.arange(len(z)), 1 + len(z) // 2000):  # Agg limits the size of a path
+        bars = y[part, None] + sigma[part, None] * [-1, 1, np.nan]
+        ax.plot(z[part].repeat(3), bars.ravel(), color=colours[1], linewidth=size / 4, **common)
+    ax.plot(z, y, "o", markersize=size, color=colours[0], label=f"{len(z):,} data", **common)
 
 
 def _binned(z: Array, residuals: Array, sigma: Array) -> tuple[Array, Array, Array]:
