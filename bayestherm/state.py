@@ -14,7 +14,7 @@ from .ensembles import Block, Ensembles
 from .errors import unknown, warn
 from .estimate import Estimate
 from .record import Record
-from .summary import Summary, summarise
+from .summary import Summary, covariance, summarise
 from .tables import Printable, Table
 
 Sources = ArrayLike | Mapping[str, ArrayLike] | None
@@ -239,17 +239,7 @@ class State(Printable):
     @cached_property
     def covariance(self) -> Estimate:
         """Cov(θ) of the free parameters, on the last two axes."""
-        theta, sums = np.ascontiguousarray(self.run.theta.T), self.run.replicates.sums
-        stacks = []
-        for weight in (row for block in self._all for row in block.weight):
-            gap = theta - (theta @ weight / weight.sum())[:, None]
-            total, weighted = sums(weight), weight * gap
-            first = sums(weighted) / total
-            second = np.empty((len(theta), *first.shape))
-            for i, row in enumerate(gap):
-                second[i, i:] = second[i:, i] = sums(weighted[i:] * row) / total
-            stacks.append(second - first[:, None] * first)
-        return self._estimate(np.array(stacks))
+        return self._estimate(np.array([covariance(self.run, row) for block in self._all for row in block.weight]))
 
     @cached_property
     def weights(self) -> Array:

@@ -1,4 +1,4 @@
-"""Summaries of each parameter under one ensemble."""
+"""Summaries of the parameters under one ensemble."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from .estimate import Estimate
 from .record import Record
 from .tables import Printable, Table
 
+TILE = 2**13  # points handled at once, which stay in a processor's cache
 LEVELS = np.array([0.5, 0.158655, 0.841345])
 
 
@@ -37,6 +38,24 @@ def summarise(run: Record, weight: Array) -> Summary:
         for p, x in zip(run.parameters, run.theta.T, strict=True)
     }
     return Summary({name: _marginal(run, x, weight) for name, x in (columns | run.derived).items()})
+
+
+def covariance(run: Record, weight: Array) -> Array:
+    """Cov(θ) with its replicates: shape (d, d, 1 + replicates)."""
+    theta, sums, total = run.theta, run.replicates.partial_sums, run.replicates.sums(weight)
+    centre, d = weight @ theta / total[0], theta.shape[1]
+    tiles = [slice(start, start + TILE) for start in range(0, len(theta), TILE)]
+    # In units of the spread, since replicates may be summed in single precision.
+    unit = np.sqrt(sum(weight[tile] @ (theta[tile] - centre) ** 2 for tile in tiles) / total[0]) + 1e-300
+    first, second = np.zeros((d, len(total))), np.zeros((d, d, len(total)))
+    for tile in tiles if d else []:
+        gap = np.ascontiguousarray(np.where(weight[tile, None] != 0, theta[tile] - centre, 0).T) / unit[:, None]
+        weighted = weight[tile] * gap
+        first += sums(weighted, tile) / total
+        for i, row in enumerate(gap):
+            second[i, i:] += sums(weighted[i:] * row, tile) / total
+            second[i:, i] = second[i, i:]
+    return (second - first[:, None] * first) * np.outer(unit, unit)[..., None]
 
 
 def unwrap(x: Array, weight: Array, bounds: tuple[float, float]) -> Array:

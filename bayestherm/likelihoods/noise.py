@@ -92,8 +92,16 @@ class Noise:
         pull = self.pulls(residual)
         pull *= pull
         pull *= -0.5
-        pull += (np.log(self._precision) - LOG_2PI) / 2
+        pull += self._log_heights
         return pull
+
+    @cached_property
+    def _log_heights(self) -> Array:
+        return (np.log(self._precision) - LOG_2PI) / 2
+
+    @cached_property
+    def _widths(self) -> Array:
+        return self._precision**-0.5
 
     @property
     def independent(self) -> bool:
@@ -102,7 +110,9 @@ class Noise:
 
     def pulls(self, residual: Array) -> Array:
         """(P r)_i/√P_ii: each residual from what the others predict, in standard deviations."""
-        return self._scale(self.whiten(residual), transpose=True) * self._precision**-0.5
+        if self.independent:
+            return self._scale(residual)
+        return self._scale(self.whiten(residual), transpose=True) * self._widths
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         white = rng.normal(size=(count, len(self.sigma)))
