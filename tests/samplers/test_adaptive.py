@@ -68,6 +68,14 @@ def test_the_one_true_peak_in_a_forest_of_false_ones():
     assert_within(run.at().log_z, problem.log_z(1), 0.01)
 
 
+def test_a_narrow_mode_cut_in_two_by_the_seam_of_a_phase():
+    def log_l(x):
+        return 1e6 * (np.cos(x[:, 0] - 1e-3) - 1) + unit_gaussian(x[:, 1:] / 0.05)
+
+    run = bt.sample(bt.Model(log_l, {"phase": bt.Periodic()} | box(5).priors, vectorized=True), seed=1, lam=1)
+    assert_within(run.at().log_z, np.log(special.i0e(1e6)) + box_log_z(5, 400), 0.01)
+
+
 def test_errors_are_calibrated():
     pulls = []
     for seed in range(40):

@@ -53,7 +53,7 @@ def draw(
         exploration.review([rung for rung in exploration.rungs if rung not in production.rungs])
         draws = _produce(exploration, production, Goal(coverage, evaluator.model, request.precision))
     except NoFit:
-        return rescue(evaluator, request, exploration.modes, rng)
+        return rescue(exploration, request)
     notes = {"method": "importance sampling", "rungs": len(exploration.rungs), "modes": len(exploration.modes)}
     return replace(draws, diagnostics=notes, resume=memory.keep(exploration, production))
 

@@ -23,7 +23,7 @@ from .training import Training
 LEAST_BASIS, BASIS_PER_TERM = 200, 5  # the effective points that a proposal should rest on
 SURVEY, MIDDLE, COMB = 3072, 1024, 4096  # points drawn in search of modes; few dimensions need fewer
 LONGEST_SURVEY = 100_000
-SWEEPS, CLIMBS = 4, 2
+SWEEPS, CLIMBS, ATTEMPTS = 4, 2, 8
 MOST_POINTS = 400_000  # a pool this large means that the proposals are not doing their job
 
 
@@ -70,14 +70,25 @@ class Exploration(Ladder):
             middle = Mixture.of(Component.normal(np.zeros(self.dim), 0.45 * np.eye(self.dim)))
             points = Points.join([points, pool.draw(middle, self._looks(MIDDLE)).points])
         self.search(points[leads.in_survey(points, points.log_density(POSTERIOR, pool.seen.offset))])
-        while len(points) < min(LONGEST_SURVEY, self.evaluator.calls_left / 8) and not saturated(
-            Climber(self.evaluator, pool.seen.offset), points, self.modes
-        ):
-            fresh = pool.draw(rung.proposal, len(points)).points
-            self.search(fresh[np.argsort(-fresh.log_density(POSTERIOR, pool.seen.offset))[:100]])
-            points = Points.join([points, fresh])
+        self._search_forest(points, rung)
         self.rungs.insert(0, rung)
         self.surveyed = True
+
+    def _search_forest(self, points: Points, bottom: Rung) -> None:
+        """Among very many peaks, double the survey until it is unlikely to have missed the best."""
+        pool, proposal = self.pool, bottom.proposal
+        while len(points) < min(LONGEST_SURVEY, self.evaluator.calls_left / 8):
+            if saturated(Climber(self.evaluator, pool.seen.offset), points, self.modes):
+                return
+            if proposal is bottom.proposal:
+                # Gentle cooling settles the parameters that all peaks share, and leaves the others free.
+                steps = (bottom.power + t * (POSTERIOR - bottom.power) for t in np.geomspace(1, 1e-9, 60))
+                warm = next((power for power in steps if pool.size(power) > len(points) / 20), bottom.power)
+                data = Training.of(pool.seen, warm, 3000, self.rng)
+                proposal = proposal.plus(improve(proposal, data, effort=0), 0.75)
+            fresh = pool.draw(proposal, len(points)).points
+            self.search(fresh[np.argsort(-fresh.log_density(POSTERIOR, pool.seen.offset))[:100]])
+            points = Points.join([points, fresh])
 
     def begin_at(self, data: Training) -> None:
         """Make the posterior's rung from someone else's draws of it."""
@@ -91,7 +102,14 @@ class Exploration(Ladder):
         self.evaluator.report("searching for modes")
         found = find_modes(Climber(self.evaluator, self.pool.seen.offset), starts, self.modes, odd)
         self.modes += found
+        if len(beyond := leads.across_seams(found, self.evaluator.model.prior.parameters)):
+            starts = self.evaluator.points(beyond)
+            starts = starts[np.isfinite(starts.log_l)]
+            self.modes += find_modes(Climber(self.evaluator, self.pool.seen.offset), starts, self.modes, len(starts))
         return bool(found)
+
+    def search_heaviest(self, seen: Witnesses, power: Array) -> bool:
+        return self.search(seen.points[np.argsort(-seen.log_weights(power))[:3]])
 
     def comb(self) -> None:
         """Draw more points on the way from the prior, from a few to some tens of widths around the known modes."""
@@ -140,7 +158,7 @@ class Exploration(Ladder):
             return basis * float(np.clip(0.9 / (rung.efficiency + 1e-9), 1, 2.5))
 
         self.refit(rung, effort - 1)
-        for _ in range(5):
+        for attempt in range(ATTEMPTS):
             basis = effort * min(LEAST_BASIS + BASIS_PER_TERM * rung.proposal.cost, 1000 + 60 * self.dim)
             missing = (wanted() - self.pool.size(rung.power)) / max(rung.efficiency, 0.3)
             count = 128 * int(np.ceil(np.clip(missing, 8 * self.dim, 2 * basis) / 128))
@@ -148,13 +166,14 @@ class Exploration(Ladder):
             hit = np.isfinite(fresh.log_weights(rung.power)).any()
             rung.efficiency = float(effective_size(fresh.weights(rung.power))) / count if hit else 0.0
             size = self.pool.size(rung.power)
+            if attempt and size < 20 + 5 * self.dim:  # a few points hold the weight, perhaps on an unknown mode
+                self.search_heaviest(self.pool.seen, rung.power)
             if np.isfinite(self.pool.seen.points.log_l).sum() > MOST_POINTS:
                 raise NoFit
             self.refit(rung, effort)
-            if size > 0.6 * wanted() and rung.efficiency > 0.05:
+            if (size > 0.6 * wanted() and rung.efficiency > 0.05) or (attempt >= 4 and size >= 20 + 5 * self.dim):
                 return
-        if size < 20 + 5 * self.dim:
-            raise NoFit
+        raise NoFit
 
     def review(self, rungs: list[Rung]) -> None:
         """Go over the rungs again from the coldest, now that each has points from both sides."""
@@ -185,7 +204,7 @@ class Exploration(Ladder):
         self.evaluator.report("mending")
         seen = self.pool.seen
         done: list[Rung] = []
-        self.search(seen.points[np.unique(np.argsort(-seen.log_weights(power[0]))[:3])])
+        self.search_heaviest(seen, power[0])
         for state in power:
             rung = self.nearest(seen, state)
             if rung not in done and rung.power[2] > 0 and len(done) < 2 + effort:

@@ -5,11 +5,14 @@ The flank of a narrow mode is rarely a peak among sparse points, but it does bre
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.spatial import KDTree
 
 from ...arrays import Array
 from ...evaluation import POSTERIOR, Points
+from ...priors import Parameter
 from .climb import Mode
 
 MOST_STARTS = 128
@@ -58,6 +61,17 @@ def around(modes: list[Mode], points: Points) -> Array:
             near = np.argpartition(np.vecdot(y, y) - 2 * y[high] @ y.T, 2 * d + 7)[:, : 2 * d + 7]
             surprise[shell[high]] = _surprise(residual[high], residual[near])
     return finite[_oddest(surprise)]
+
+
+def across_seams(modes: list[Mode], parameters: Sequence[Parameter]) -> Array:
+    """Points just across the seam of a periodic parameter from the highest modes, where it may cut them in two."""
+    starts = []
+    for mode in sorted(modes, key=lambda mode: -mode.height(0))[:2]:
+        peak, width = mode.points.z[0], np.linalg.norm(mode.root, axis=1)
+        for j, parameter in enumerate(parameters):
+            if parameter.kind == "periodic" and abs(peak[j]) + 5 * width[j] > 2:
+                starts.append(np.where(np.arange(len(peak)) == j, -np.sign(peak[j]) * max(abs(peak[j]), 2.5), peak))
+    return np.array(starts)
 
 
 def _against(mode: Mode, points: Points) -> Array:

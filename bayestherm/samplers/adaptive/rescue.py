@@ -16,7 +16,7 @@ from ..common import first_points
 from ..mbar import mbar
 from ..request import Draws, Request
 from .climb import Mode
-from .exploration import refit
+from .exploration import Exploration, refit
 from .goal import Goal
 from .ladder import Ladder, Rung, Witnesses
 from .mixture import Mixture
@@ -25,6 +25,7 @@ from .routes import cover
 
 MEMORY = 0.3  # particles move until their correlation with where they began is below this
 MOST_MOVES = 100
+SEARCH_CALLS = 50_000  # kept back for climbs between rounds
 MOST_ENTRIES = 3e7  # states × points that are kept
 
 
@@ -94,12 +95,13 @@ def _memory(then: Array, now: Array) -> float:
     return max(correlation[:-2].mean(), *correlation[-2:])
 
 
-def rescue(evaluator: Evaluator, request: Request, modes: list[Mode], rng: np.random.Generator) -> Draws:
+def rescue(exploration: Exploration, request: Request) -> Draws:
     """Ever longer rounds, each with proposals and starting points from all of the one before.
 
     Chains that have not settled agree with each other, so a round counts only if it also agrees with that one.
     """
-    ladder = Population(evaluator, modes, rng)
+    evaluator, rng = exploration.evaluator, exploration.rng
+    ladder = Population(evaluator, exploration.modes, rng)
     goal = Goal(cover(ladder, request.support), evaluator.model, request.precision)
     widths = [REPLICATES * (6 if np.array_equal(rung.power, POSTERIOR) else 1) for rung in ladder.rungs]
     most = max(MOST_ENTRIES // (4 * sum(widths) * len(widths)), 32)
@@ -115,11 +117,14 @@ def rescue(evaluator: Evaluator, request: Request, modes: list[Mode], rng: np.ra
         verdict, before = verdict.given(before), verdict.log_z
         if verdict.met and not draws.fault:
             return draws
-        if (affordable := evaluator.calls_left / cost) < steps:
+        if (affordable := (evaluator.calls_left - SEARCH_CALLS) / cost) < steps:
             return draws if draws.fault else goal.cut_short(draws, verdict, f"max_calls = {evaluator.max_calls:,}")
         evaluator.report("bridging", before[0], evaluator.calls + cost * min(steps * verdict.excess.max(), affordable))
         steps = int(min(steps * np.clip(1.2 * verdict.excess.max(), 1.5, 3), affordable))
-        ladder.learn(Witnesses(draws.points, draws.log_weight, ladder.offset))
+        seen = Witnesses(draws.points, draws.log_weight, ladder.offset)
+        exploration.search_heaviest(seen, POSTERIOR)
+        exploration.sweep(seen.points)
+        ladder.learn(seen)
 
 
 def _snapshot(evaluator: Evaluator, groups: list[Chains], steps: int, rng: np.random.Generator) -> Points:

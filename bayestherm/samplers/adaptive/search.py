@@ -45,6 +45,8 @@ def saturated(climber: Climber, survey: Points, modes: list[Mode]) -> bool:
     level = peaks.log_l + peaks.log_prior
     if np.count_nonzero(level > level.max() - 0.05) >= 2 * HITS:  # copies by a symmetry, or points of one crest
         return True
+    volume = np.array([np.linalg.slogdet(mode.root)[1] for mode in modes])
+    level[volume > np.median(volume) + 1] = -np.inf  # a broad mode says nothing of how well narrow ones are found
     best, f = modes[level.argmax()], survey.log_density(POSTERIOR, climber.offset)
     high = np.argsort(-f)[:100]
     near = high[np.argsort(np.square(best.whiten(survey.z[high])).sum(1))[: 2 * HITS]]
@@ -63,6 +65,7 @@ def find_modes(climber: Climber, starts: Points, known: list[Mode], odd: int = 0
     budget = 2500 + 60 * d
     affordable = max(3, budget // (12 * (d + 3)))
     starts = starts[: 3 * affordable]
+    odd = min(odd, len(starts))
     f = starts.log_density(POSTERIOR, climber.offset)
     chosen = np.flatnonzero(np.r_[np.ones(odd, dtype=bool), _apart(climber, starts.z, f, known, odd)])[:affordable]
     if not len(chosen):
