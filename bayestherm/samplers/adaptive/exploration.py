@@ -132,10 +132,9 @@ class Exploration(Ladder):
                 if not (odd and self.search(points[odd], min(CLIMBS, len(odd)))):
                     break
         new, seen = self.modes[known:], self.pool.seen
-        return bool(new) and any(
-            Peaks(new, seen, rung.power).lost_by(rung.proposal, 0.002 if rung.power[2] >= 1 else 0.01).size
-            for rung in self.rungs
-        )
+        # A narrow mode matters most when cold. Heated, its Laplace approximation would be a wild extrapolation.
+        cold = [rung for rung in self.rungs if rung.power[2] >= 1] if new else []
+        return any(Peaks(new, seen, rung.power).lost_by(rung.proposal, 0.003).size for rung in cold)
 
     def build(self, neighbour: Rung, power: Array) -> Rung:
         self.evaluator.report("exploring")
