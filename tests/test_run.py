@@ -1,8 +1,11 @@
+import zipfile
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from exact import assert_within, split, split_exact
 from scipy import stats
 
 import bayestherm as bt
@@ -42,3 +45,16 @@ def test_a_slow_fisher_matrix_is_saved_only_on_request(run, tmp_path, monkeypatc
 def test_a_constant_has_no_spread(run):
     constant = run.at().summary()["c"]
     assert (str(constant.mean), str(constant.sd)) == ("0.1", "0")
+
+
+@pytest.mark.parametrize("engine", ["adaptive", "emcee", "dynesty"])
+def test_files_of_format_1_open_whole(engine, tmp_path):
+    """The archive holds runs of `split` as release 0.1.0 wrote them. Never write it again."""
+    with zipfile.ZipFile(Path(__file__).parent / "reference/format-1.zip") as archive:
+        run = bt.load(archive.extract(f"{engine}.h5", tmp_path))
+    assert (run.engine, run.seed, run.names, run.fixed) == (engine, 1, ("x",), {})
+    assert_within(run.at().log_z, split_exact(1, 1)["log_z"], 0.15)
+    assert_within(run.at(measure="covolume").entropy, split_exact(1, 1)["entropy"], 0.15)
+    np.testing.assert_array_equal(run.derived["twice"], 2 * run.theta[:, 0])
+    if engine == "adaptive":
+        assert_within(bt.extend(run, model=split(), T=(1, 3)).at(T=3).log_z, split_exact(3, 1)["log_z"], 0.05)

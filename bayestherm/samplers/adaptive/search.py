@@ -53,7 +53,7 @@ def saturated(climber: Climber, survey: Points, modes: list[Mode]) -> bool:
     parted = _valley(
         climber, survey.z[near], f[near], best.points.z[:1], np.full(len(near), best.height(climber.offset))
     )
-    return np.count_nonzero(~parted) >= HITS
+    return bool(np.count_nonzero(~parted) >= HITS)
 
 
 def find_modes(climber: Climber, starts: Points, known: list[Mode], odd: int = 0) -> list[Mode]:
