@@ -1,4 +1,4 @@
-"""Problems that were written after the engine's settings had been chosen, with ln Z(λ) from quadrature."""
+"""Further problems, with ln Z(λ) from quadrature. None but `sinusoid` had a part in choosing the engine's settings."""
 
 from __future__ import annotations
 

@@ -54,7 +54,9 @@ class Goal:
 
     def _ratios(self, state: State) -> Array:
         """The errors of ln Z, S and n_eff over what is allowed. The last two spread more as the heat capacity grows."""
-        leeway = np.minimum(self.leeway, 2 if self.model.prior.dim <= 3 else 3)  # few dimensions make finer cheap
+        # A range that was asked for will be studied, and in few dimensions a finer result there is cheap.
+        studied = len(self.support.rectangles) == 1 and self.model.prior.dim <= 3
+        leeway = np.minimum(self.leeway, 2 if studied else 3)
         # Quasi-random points help moments less than they help Z, so a precision finer than usual counts half for them.
         rough, n_eff = max(self.precision, np.sqrt(USUAL * self.precision)), state.n_eff.value
         allowed = [
