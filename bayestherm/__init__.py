@@ -8,8 +8,6 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from .errors import LikelihoodError as LikelihoodError
     from .errors import ReliabilityWarning as ReliabilityWarning
-    from .estimate import Estimate as Estimate
-    from .estimate import propagate as propagate
     from .io import read as read
     from .model import Model as Model
     from .priors import Improper as Improper
@@ -17,11 +15,13 @@ if TYPE_CHECKING:
     from .priors import Periodic as Periodic
     from .run import Run as Run
     from .run import load as load
+    from .run.estimate import Estimate as Estimate
+    from .run.estimate import propagate as propagate
     from .samplers import extend as extend
     from .samplers import sample as sample
 
 _HOMES = {
-    "Estimate": "estimate",
+    "Estimate": "run.estimate",
     "Improper": "priors",
     "Joint": "priors",
     "LikelihoodError": "errors",
@@ -31,7 +31,7 @@ _HOMES = {
     "Run": "run",
     "extend": "samplers",
     "load": "run",
-    "propagate": "estimate",
+    "propagate": "run.estimate",
     "read": "io",
     "sample": "samplers",
 }

@@ -67,8 +67,6 @@ def _perform(action: Callable[..., Any], *args: Any, dask: str | None, mpi: bool
         import matplotlib
 
         matplotlib.use("agg")
-        # corner would spend two seconds importing ArviZ, for a kind of input that we never give it.
-        sys.modules.setdefault("corner.arviz_corner", None)  # type: ignore[arg-type]
         finished = action(*args, executor=executor, progress=not quiet, **options)
     if not quiet:
         _say(f"\n{finished}")

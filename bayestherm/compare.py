@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from .arrays import Array, normalise
 from .errors import unknown, warn
-from .estimate import Estimate, propagate
 from .run import Run
-from .tables import Printable, Table
+from .run.display import Printable, Table
+from .run.estimate import Estimate, propagate
 
 __all__ = ["Comparison", "Tension", "log_bayes", "models", "tension"]
 

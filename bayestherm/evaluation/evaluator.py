@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..estimate import Estimate
 from ..model import ZERO, Model
+from ..run.estimate import Estimate
 from .checkpoint import Checkpoint
 from .chunks import Dispatcher
 from .journal import Batch, Journal

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..model import ZERO, Model
-from ..record import Record
+from ..run.record import Record
 from . import threads
 from .chunks import Dispatcher, agree
 from .journal import Batch

@@ -15,8 +15,8 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from .. import storage
 from ..arrays import Array
+from ..run import storage
 
 MAGIC = b"bayestherm checkpoint "
 FORMAT = 1

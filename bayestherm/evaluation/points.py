@@ -48,12 +48,12 @@ class Points:
     def join(parts: Sequence[Points]) -> Points:
         return Points(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Points)))
 
-    def log_density(self, power: Array, log_l_offset: float = 0.0) -> Array:
+    def log_density(self, exponents: Array, log_l_offset: float = 0.0) -> Array:
         """The unnormalised density in z of ensembles: powers of shape (..., 3) give (..., points)."""
         outside, zero = self.log_prior == -np.inf, self.log_l == -np.inf
         reference = log_normal(self.z) - self.log_jacobian
         terms = [reference, np.where(outside, 0, self.log_prior), np.where(zero, 0, self.log_l - log_l_offset)]
-        value = power @ np.array(terms) + self.log_jacobian
+        value = exponents @ np.array(terms) + self.log_jacobian
         if zero.any():
-            value[(outside & (power[..., 1:2] > 0)) | (zero & (power[..., 2:] > 0))] = -np.inf
+            value[(outside & (exponents[..., 1:2] > 0)) | (zero & (exponents[..., 2:] > 0))] = -np.inf
         return value

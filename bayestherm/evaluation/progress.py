@@ -7,7 +7,7 @@ import sys
 import time
 from contextlib import suppress
 
-from ..estimate import Estimate
+from ..run.estimate import Estimate
 
 DELAY = 2.0  # seconds; shorter runs stay quiet unless asked
 REDRAW = 0.2

@@ -12,8 +12,8 @@ import numpy as np
 from ..arrays import Array
 from ..model import ZERO
 from ..priors import Parameter
-from ..record import Range, Support
 from ..run import Run
+from ..run.record import Range, Support
 from .text import beside, read_text
 
 STEPS = np.array([1.05, 1.1, 1.25, 1.5, 2.0, 10.0])  # the factors in T and λ at which a run's reach is tried

@@ -12,10 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import storage
 from ..arrays import Array, effective_size, resample
-from ..run import Run
-from ..state import State
+from ..run import Run, storage
+from ..run.state import State
 
 
 def to_getdist(source: Run | State) -> Any:

@@ -9,18 +9,17 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, normalise
-from ..ensembles import RIM_SHARE
-from ..estimate import REPLICATES
 from ..model import ZERO
-from ..replicates import Parts
-from ..run import Run
-from . import mixing
+from ..run import Run, mixing
+from ..run.ensembles import TRUNCATED_SHARE
+from ..run.estimate import REPLICATES
+from ..run.replicates import Jackknife
 from .columns import Columns
 
 DRAWS_PER_BLOCK = 6  # autocorrelation times in a block, which leaves errors at most 5% too small
 FEWEST_DRAWS = 8 * DRAWS_PER_BLOCK
 LARGEST_R_HAT = 1.2
-UNSEEN = (1e-5, RIM_SHARE / 2)  # limits on the share of the posterior that is taken to lie beyond a chain's reach
+UNSEEN = (1e-5, TRUNCATED_SHARE / 2)  # limits on the share of the posterior that is taken to lie beyond a chain's reach
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +49,7 @@ def chain_run(engine: str, columns: Columns, chains: Sequence[Chain], *, separat
     diagnostics, fault = _verdict(settled, columns.free)
     keys = ("values", "log_l", "log_prior", "weight")
     joined = Chain(engine, *(np.concatenate([getattr(chain, key) for chain in settled]) for key in keys))
-    joined, rim = _with_rim(joined, columns.free, T, diagnostics["independent_draws"])
+    joined, truncated = _with_truncation(joined, columns.free, T, diagnostics["independent_draws"])
     weight = joined.weight
     diagnostics["burn_in"] = float(1 - weight.sum() / sum(chain.weight.sum() for chain in chains))
     count = int(np.clip(diagnostics["independent_draws"] // DRAWS_PER_BLOCK, 2, 2 * REPLICATES))
@@ -60,8 +59,8 @@ def chain_run(engine: str, columns: Columns, chains: Sequence[Chain], *, separat
         joined.log_l,
         log_prior=joined.log_prior,
         log_weight=np.log(weight / weight.sum()) - (joined.log_l + joined.log_prior) / T,
-        replicates=Parts(edges),
-        rim=rim,
+        replicates=Jackknife(edges),
+        truncated=truncated,
         T=T,
         engine=engine,
         normalised=False,
@@ -110,7 +109,7 @@ def _verdict(chains: Sequence[Chain], free: Array) -> tuple[dict[str, Any], str 
     return {"chains": len(chains), "independent_draws": float(draws), "r_hat": r_hat}, fault
 
 
-def _with_rim(chain: Chain, free: Array, T: float, draws: float) -> tuple[Chain, Array]:
+def _with_truncation(chain: Chain, free: Array, T: float, draws: float) -> tuple[Chain, Array]:
     """The chain and its extremes. A state that leans on them lies mostly where the chain never went."""
     energy = -(chain.log_l + chain.log_prior) / T
     order = np.argsort(-energy)
@@ -118,17 +117,17 @@ def _with_rim(chain: Chain, free: Array, T: float, draws: float) -> tuple[Chain,
     tail = min(_hot_tail(energy[order], chain.weight[order], unseen), UNSEEN[1])
     excess = np.cumsum(chain.weight[order]) - tail * chain.weight.sum()
     edge = np.searchsorted(excess, 0, "right")
-    row, rim = order[edge], np.zeros(len(order), dtype=bool)
-    rim[order[:edge]] = True
-    rim[_lowest(energy, chain.weight, unseen / 4)] = True
+    row, truncated = order[edge], np.zeros(len(order), dtype=bool)
+    truncated[order[:edge]] = True
+    truncated[_lowest(energy, chain.weight, unseen / 4)] = True
     for x in chain.values.T[free]:
         for side in (x, -x):
-            rim[_lowest(side, chain.weight, unseen / 8 / free.sum())] = True
+            truncated[_lowest(side, chain.weight, unseen / 8 / free.sum())] = True
     # One row may outweigh the whole tail, so the row on the boundary is cut in two.
     chain = chain[np.insert(np.arange(len(order)), row, row)]
     outside = np.clip(excess[edge], 1e-9 * chain.weight[row], (1 - 1e-9) * chain.weight[row])
     chain.weight[row : row + 2] = chain.weight[row] - outside, outside
-    return chain, np.insert(rim, row, True)
+    return chain, np.insert(truncated, row, True)
 
 
 def _lowest(x: Array, weight: Array, share: float) -> Array:
@@ -139,14 +138,16 @@ def _lowest(x: Array, weight: Array, share: float) -> Array:
 
 
 def _hot_tail(energy: Array, weight: Array, unseen: float) -> float:
-    """The share of the chain, from its highest energy down, that just fills the rim at the hottest state it can reach.
+    """The share of the chain, from its highest energy down, that is truncated at the hottest state it can reach.
 
     That state comes from the bulk, as if the energy had a Gaussian peak's gamma distribution. A chain that by chance
-    lacks a tail would otherwise vouch for the very states that it gets wrong.
+    lacks a tail would otherwise pass the very states that it gets wrong.
     """
     from scipy.special import gammainccinv
 
     capacity = max(float(np.cov(energy, aweights=weight, ddof=0)), 0.5)
-    beta = gammainccinv(capacity, RIM_SHARE) / gammainccinv(capacity, unseen)
+    beta = gammainccinv(capacity, TRUNCATED_SHARE) / gammainccinv(capacity, unseen)
     heated = normalise(np.log(weight) + (1 - beta) * energy)
-    return float(np.interp(0.9 * RIM_SHARE, np.r_[0, np.cumsum(heated)], np.r_[0, np.cumsum(weight)]) / weight.sum())
+    return float(
+        np.interp(0.9 * TRUNCATED_SHARE, np.r_[0, np.cumsum(heated)], np.r_[0, np.cumsum(weight)]) / weight.sum()
+    )

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Array, log_sum_exp
-from ..nesting import weigh
-from ..replicates import Resamples
+from ..inference.nesting import weigh
 from ..run import Run
+from ..run.replicates import Bootstrap
 from .columns import Columns
 
 TOLERANCE = 1.0  # ln Z that may be left in the live points: twice what MultiNest and dynesty leave by default
@@ -35,7 +35,7 @@ def nested_run(
         log_prior=None,
         log_weight=nesting.log_weight,
         replicates=nesting.replicates,
-        rim=nesting.rim,
+        truncated=nesting.truncated,
         engine=engine,
         from_prior=True,
     )
@@ -70,10 +70,10 @@ def with_missing_mass(run: Run, share: float, error: float, rng: np.random.Gener
 
     The rest goes to the points of L = 0, if any were kept.
     """
-    assert isinstance(run.replicates, Resamples)
+    assert isinstance(run.replicates, Bootstrap)
     changes, zero = run.replicates.changes, run.log_l == -np.inf
     log_weight = run.log_weight + np.log(share)
     if zero.any():
         log_weight[zero] = np.logaddexp(log_weight[zero], np.log((1 - share) / zero.sum()))
     factor = np.exp(error * rng.normal(size=changes.shape[1])).astype(changes.dtype)
-    return replace(run, log_weight=log_weight, replicates=Resamples((1 + changes) * factor - 1))
+    return replace(run, log_weight=log_weight, replicates=Bootstrap((1 + changes) * factor - 1))

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..estimate import REPLICATES
-from ..replicates import Parts
 from ..run import Run
+from ..run.estimate import REPLICATES
+from ..run.replicates import Jackknife
 from .columns import Columns
 from .mcmc import Chain, chain_run
 from .nested import TOLERANCE, final_count, nested_run, unfinished, with_missing_mass
@@ -97,7 +97,7 @@ def nautilus(sampler: Any, rng: np.random.Generator) -> Run:
         log_l[order],
         log_prior=None,
         log_weight=log_mass[order],
-        replicates=Parts(np.searchsorted(part[order], np.arange(2 * REPLICATES + 1))),
+        replicates=Jackknife(np.searchsorted(part[order], np.arange(2 * REPLICATES + 1))),
         engine="nautilus",
         from_prior=True,
         calls=int(sampler.n_like),

@@ -11,11 +11,11 @@ from .closed import (
     NormalVariance,
     Uniform,
 )
+from .cross_validation import Analysis, LeaveOneOut, analyse, leave_one_out
 from .experiments import CANDIDATES, MIXTURE_TRUTHS, candidate_log_z, exponential_mixture, lindley_bartlett
 from .family import Family
 from .indifference import GPIPrior, gpi_prior
 from .jeffreys import gpi_log_z, log_jeffreys, probabilities, resolution
-from .one_set import Analysis, LeaveOneOut, analyse, leave_one_out
 from .solvable import Solvable
 
 __all__ = [

@@ -13,15 +13,15 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array
 from ..errors import ReliabilityWarning, warn
-from ..estimate import REPLICATES, Estimate, mean_of
 from ..evaluation import spread
-from ..record import Range
 from ..run import Run
+from ..run.display import Printable, Table
+from ..run.estimate import REPLICATES, Estimate, mean_of
+from ..run.record import Range
 from ..samplers import sample
-from ..tables import Printable, Table
 from . import quadrature
+from .cross_validation import CONVENTION, analyse
 from .family import Family, Point, checked_sizes, free_points
-from .one_set import CONVENTION, analyse
 from .quadrature import Rule, Sets, simulate
 from .refits import WARM
 

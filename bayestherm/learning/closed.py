@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from ..arrays import LOG_2PI, Array, log_sum_exp, normalise
-from ..estimate import Estimate
 from ..priors import Improper
+from ..run.estimate import Estimate
 from .family import Family, Point
 from .solvable import Solvable
 

@@ -10,8 +10,8 @@ from scipy import special
 
 from ..arrays import LOG_2PI, Array, log_normal, log_sum_exp, normalise
 from ..errors import unknown
-from ..estimate import Estimate, mean_of
 from ..priors import Improper
+from ..run.estimate import Estimate, mean_of
 from .closed import Exponential, NormalMean, NormalMeanVariance, Uniform
 from .family import Family
 

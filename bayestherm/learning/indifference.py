@@ -15,10 +15,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array
-from ..estimate import REPLICATES, Estimate, Source, propagate
 from ..evaluation import spread
+from ..run.display import Printable, Table
+from ..run.estimate import REPLICATES, Estimate, Source, propagate
 from ..samplers import sample
-from ..tables import Printable, Table
 from .family import Family, checked_sizes, free_points
 from .jeffreys import NoFisherMatrix, log_jeffreys, reweighted_log_z
 from .quadrature import MOST_PARAMETERS, Rule, simulate

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..arrays import LOG_2PI, Array, normalise
-from ..estimate import REPLICATES, Estimate, mean_of, propagate
 from ..model import Model
 from ..run import Run
+from ..run.estimate import REPLICATES, Estimate, mean_of, propagate
 from .family import Family, Point, free_points
 from .terms import pointwise
 

@@ -23,7 +23,7 @@ class Nodes:
     theta: Array
     log_prior: Array
     log_mass: Array  # Σ mass · f ≈ ∫ π f dθ
-    rim: Array  # so far out that an integral with weight there does not converge
+    truncated: Array  # so far out that an integral with weight there does not converge
     copies: Array  # how many points of the net each stands for: those on one lattice site are merged
 
 
@@ -59,7 +59,7 @@ class Guide:
             first, count = keep[starts], np.diff(np.r_[starts, len(keep)])
             z[first] = np.add.reduceat(z[keep], starts) / count[:, None]
             log_mass[first], copies[first], keep = np.logaddexp.reduceat(log_mass[keep], starts), count, first
-        return Nodes(z[keep], theta[keep], log_prior[keep], log_mass[keep], prior.on_rim(z[keep]), copies[keep])
+        return Nodes(z[keep], theta[keep], log_prior[keep], log_mass[keep], prior.truncated(z[keep]), copies[keep])
 
     def refit(self, z: Array, weight: Array, components: int, rng: np.random.Generator) -> Guide:
         """The mixture that fits weighted points, by expectation–maximisation."""

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array
-from ..estimate import Estimate
-from .reweighting import Drops, Posterior
+from ..run.estimate import Estimate
+from .reweighting import ImportanceLoo, Posterior
 from .terms import Correlated, coupling
 
 ALL_PAIRS = 400  # up to this many data no pair is skipped
@@ -36,7 +36,7 @@ class Block:
 class PairSum:
     """Σ t_ij over ordered pairs of the trusted data, but for the pairs in `listed`, which are left to the caller."""
 
-    def __init__(self, posterior: Posterior, drops: Drops) -> None:
+    def __init__(self, posterior: Posterior, drops: ImportanceLoo) -> None:
         self.posterior, self.terms = posterior, posterior.terms
         trusted = np.flatnonzero(drops.trusted)
         ranked = trusted[np.argsort(-(drops.loss.value + drops.mean.value)[trusted])]

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array, log_sum_exp
-from ..ensembles import RIM_SHARE
+from ..run.ensembles import TRUNCATED_SHARE
 from .family import Family
 from .nodes import Guide, Nodes, temper
 from .terms import pointwise
@@ -110,7 +110,7 @@ class Integrals:
 
     @property
     def converges(self) -> Array:
-        return (self.watched @ self.nodes.rim).max(1) <= RIM_SHARE
+        return (self.watched @ self.nodes.truncated).max(1) <= TRUNCATED_SHARE
 
     def good(self, base: int) -> Array:
         """Whether enough nodes stand behind each set's integrals."""

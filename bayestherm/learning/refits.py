@@ -9,10 +9,10 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import ReliabilityWarning
-from ..estimate import Estimate
 from ..model import Model
-from ..record import Range
 from ..run import Run
+from ..run.estimate import Estimate
+from ..run.record import Range
 from ..samplers import sample
 from .terms import Terms, Unavailable, slices
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, effective_size, resample
-from ..ensembles import RIM_SHARE
-from ..estimate import Estimate
 from ..run import Run
+from ..run.ensembles import TRUNCATED_SHARE
+from ..run.estimate import Estimate
 from .terms import Terms, slices
 
 FAINTEST = 1e-10  # points below this share of the largest weight are skipped
@@ -21,7 +21,7 @@ PROBES = 256
 
 
 @dataclass(frozen=True)
-class Drops:
+class ImportanceLoo:
     """The effect of dropping each of several sets of data, whose density is q."""
 
     loss: Estimate  # ln⟨1/q⟩, which is ln Z without the set, less ln Z
@@ -37,9 +37,9 @@ class Posterior:
         weight = run.at(quiet=True).weights
         self.index = np.flatnonzero(weight > FAINTEST * weight.max())
         self.weight = weight[self.index] / weight[self.index].sum()
-        self.rim = self.weight < FAINT * self.weight.max()
-        if run.rim is not None:
-            self.rim |= run.rim[self.index]
+        self.truncated = self.weight < FAINT * self.weight.max()
+        if run.truncated is not None:
+            self.truncated |= run.truncated[self.index]
         self._kept: dict[int, Array] | None = {} if keep and len(self.index) * terms.count <= MOST_KEPT else None
 
     def __iter__(self) -> Iterator[tuple[slice, Array]]:
@@ -59,7 +59,7 @@ class Posterior:
         top, bottom = self.run.replicates.sums(terms)
         return self.run.replicates.source.estimate(top / bottom)
 
-    def drop(self, log_q: Callable[[Array], Array]) -> Drops:
+    def drop(self, log_q: Callable[[Array], Array]) -> ImportanceLoo:
         """Reweight by 1/q, for each column of `log_q(terms)`."""
         centre = log_q(self.terms.evaluate(self.run.theta[self.index[[self.weight.argmax()]]]))[0]
         total: Any = 0.0
@@ -71,23 +71,25 @@ class Posterior:
             np.exp(np.clip(work, -200, 200, out=work), out=work)
             work *= weight[:, None]
             total += weight @ factors
-            sums += work.T @ np.c_[factors, self.rim[rows]]
+            sums += work.T @ np.c_[factors, self.truncated[rows]]
             squares += np.einsum("mi,mi->i", work, work)
             largest = np.maximum(largest, work.max(0))
-        sums, on_rim = sums[:, :-1], sums[:, -1]
+        sums, truncated = sums[:, :-1], sums[:, -1]
         # Heavy tails show as few effective points, or as one point with a large share.
         # For 4,000 draws the limit on that share is what a Pareto tail of shape 0.7 gives.
         size = effective_size(self.weight)
         trusted = sums[:, 0] ** 2 / squares >= min(100, size / 4)
         trusted &= largest / sums[:, 0] <= max(1.5 / np.sqrt(size), 0.01, 4 * self.weight.max())
-        trusted &= on_rim / sums[:, 0] <= RIM_SHARE
+        trusted &= truncated / sums[:, 0] <= TRUNCATED_SHARE
         with np.errstate(invalid="ignore", divide="ignore"):
             loss = np.log(sums / total) - centre[:, None]
         trusted &= np.isfinite(loss).all(1)
         estimate = self.run.replicates.source.estimate
-        return Drops(estimate(np.where(trusted[:, None], loss, 0)), estimate(means / total + centre[:, None]), trusted)
+        return ImportanceLoo(
+            estimate(np.where(trusted[:, None], loss, 0)), estimate(means / total + centre[:, None]), trusted
+        )
 
-    def drop_each(self, dropped: int | None = None) -> Drops:
+    def drop_each(self, dropped: int | None = None) -> ImportanceLoo:
         """Drop each datum in turn, from all the data or from those that lack one already."""
 
         def log_q(values: Array) -> Array:
@@ -95,7 +97,7 @@ class Posterior:
 
         drops = self.drop(log_q)
         trusted = drops.trusted & ~self._walls(log_q, 2 if dropped is None else 1)
-        return Drops(drops.loss * trusted, drops.mean, trusted)
+        return ImportanceLoo(drops.loss * trusted, drops.mean, trusted)
 
     def _walls(self, log_q: Callable[[Array], Array], most: int) -> Array:
         """The data that, alone or with one other, rule out a region beside the posterior, which no weight reveals."""

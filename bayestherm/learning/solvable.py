@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array
-from ..estimate import Estimate
+from ..run.estimate import Estimate
 from .family import Family, Point, free_points
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(24)

@@ -1,25 +1,30 @@
 """Ready-made likelihoods, and ways to add and load others."""
 
+from importlib import import_module
+from typing import Any
+
 from .base import Likelihood, bind, named
-from .candles import Supernovae
 from .gaussian import GaussianNoise
 from .plugins import installed, load
-from .readers import bao, supernovae
-from .rulers import BAO
-from .surveys import desi_dr2, union3, union21
 
-__all__ = [
-    "BAO",
-    "GaussianNoise",
-    "Likelihood",
-    "Supernovae",
-    "bao",
-    "bind",
-    "desi_dr2",
-    "installed",
-    "load",
-    "named",
-    "supernovae",
-    "union3",
-    "union21",
-]
+# Cosmology builds on this package, so its likelihoods are offered here by name and load on first use.
+_COSMOLOGY = {
+    "BAO": "bao",
+    "Supernovae": "supernovae",
+    "bao": "readers",
+    "supernovae": "readers",
+    "desi_dr2": "surveys",
+    "union21": "surveys",
+    "union3": "surveys",
+}
+__all__ = ["GaussianNoise", "Likelihood", "bind", "installed", "load", "named", *_COSMOLOGY]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _COSMOLOGY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"..cosmology.{_COSMOLOGY[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

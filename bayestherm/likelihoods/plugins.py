@@ -14,8 +14,8 @@ from types import ModuleType
 from typing import Any
 
 from ..errors import unknown
+from ..io.files import existing
 from .base import Function
-from .files import existing
 
 GROUP = "bayestherm.likelihoods"
 PATH_WORDS = ("path", "file", "filename", "dir", "directory", "folder")

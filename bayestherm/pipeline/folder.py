@@ -13,7 +13,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..storage import write_whole
+from ..run.storage import write_whole
 
 SUMMARY = "summary.json"  # moved last, so it marks a finished run
 WORK = "bayestherm-unfinished"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..tables import Table
+from ..run.display import Table
 
 
 @dataclass(frozen=True)

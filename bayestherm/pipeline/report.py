@@ -9,7 +9,7 @@ from typing import Any
 
 import jinja2
 
-from ..tables import Table
+from ..run.display import Table
 from .outcome import Figure, Outcome
 from .writing import DPI
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..bundled import PIPELINES
 from ..likelihoods import plugins
-from ..tables import Table
+from ..run.display import Table
 from .reading import bundled, parse
 
 STARTER = ("line.toml", "line.py", "line.csv")

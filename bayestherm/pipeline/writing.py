@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import warn
-from ..estimate import Estimate
-from ..tables import Table
+from ..run.display import Table
+from ..run.estimate import Estimate
 from .outcome import Figure, Outcome
 
 DPI = 170

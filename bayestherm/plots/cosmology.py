@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, resample
-from ..likelihoods import Supernovae
+from ..cosmology.supernovae import Supernovae
 from ..run import Run
 from .style import COLOURS, axes, logarithmic, styled
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..arrays import Array
-from ..record import Range
+from ..run.record import Range
 
 BINS = 160
 

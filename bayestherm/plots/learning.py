@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from ..estimate import Estimate
 from ..learning import Curves, LeaveOneOut, Solvable
+from ..run.estimate import Estimate
 from .style import COLOURS, GREY, PANEL, axes, dots, logarithmic, styled, text
 
 __all__ = ["capacity", "complexity", "influence", "model_probabilities"]

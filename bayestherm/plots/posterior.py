@@ -17,9 +17,9 @@ from matplotlib.ticker import MaxNLocator
 from ..arrays import Array
 from ..errors import unknown
 from ..priors import Parameter
-from ..record import Range
 from ..run import Run
-from ..summary import unwrap
+from ..run.record import Range
+from ..run.summary import unwrap
 from . import density
 from .style import COLOURS, axes, styled, text
 

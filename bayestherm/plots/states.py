@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from ..arrays import Array
 from ..errors import unknown
-from ..state import State
+from ..run.state import State
 from ..thermo import Approximation, Differences
 from .style import COLOURS, GREY, axes, band, dots, logarithmic, styled, text
 

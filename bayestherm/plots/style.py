@@ -17,7 +17,7 @@ from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from numpy.typing import ArrayLike
 
-from ..estimate import Estimate
+from ..run.estimate import Estimate
 
 __all__ = ["STYLE", "band"]
 

@@ -16,7 +16,7 @@ from ..arrays import Array, log_normal
 from .kinds import Improper, Joint
 
 REACH = 69.0  # maps span 30 decades on either side of the prior's bulk
-RIM = 0.85  # weight beyond this share of a map's reach means that the integral does not converge
+UNTRUNCATED_REACH = 0.85  # weight beyond this share of a map's reach means that the integral does not converge
 
 
 class Factor:
@@ -28,7 +28,7 @@ class Factor:
     flat = False
     bounds = (-np.inf, np.inf)
     reach = (-np.inf, np.inf)  # z outside this range is never used
-    inner = (-np.inf, np.inf)  # z outside this range is on the rim
+    inner = (-np.inf, np.inf)  # z outside this range counts as truncated
 
     def forward(self, z: Array) -> tuple[Array, Array, Array]:
         """θ, ln π(θ) and ln |dθ/dz|."""
@@ -206,7 +206,7 @@ class Unnormalised(Factor):
         self.line = Unbounded(prior.bounds if prior.spacing is None else (-np.inf, np.inf), self.start, prior.scale)
         self.middle = float(self.line.of(np.array(self.start)))
         ends = np.clip(self.line.limits() - self.middle, -REACH, REACH)
-        self.reach, self.inner = tuple(ends), tuple(RIM * ends)
+        self.reach, self.inner = tuple(ends), tuple(UNTRUNCATED_REACH * ends)
 
     def forward(self, z: Array) -> tuple[Array, Array, Array]:
         theta, log_stretch = self.line.theta(self.middle + z)

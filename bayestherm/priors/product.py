@@ -78,7 +78,7 @@ class Prior:
         """z at θ, approximately. Raises NotImplementedError for a `Joint` prior."""
         return np.hstack([factor.inverse(theta[:, where]) for where, factor in self.factors])
 
-    def on_rim(self, z: Array) -> Array:
+    def truncated(self, z: Array) -> Array:
         """Whether each point lies so far out that an ensemble with weight there has no finite Z."""
         return ((z < self.inner[0]) | (z > self.inner[1])).any(1)
 

@@ -19,7 +19,7 @@ class PriorTable:
     root: Array  # (d, normal dimensions)
     log_det: Array
     columns: Array  # the tabulated parameters
-    nodes: Array  # (tabulated, 4, nodes): θ, ln π, ln of the volume, 1 on the rim
+    nodes: Array  # (tabulated, 4, nodes): θ, ln π, ln of the volume, 1 where truncated
 
     @classmethod
     def of(cls, factors: Sequence[tuple[slice, Factor]], dim: int) -> PriorTable | None:
@@ -43,14 +43,14 @@ class PriorTable:
         k = self.root.shape[1]
         total = (1 - 1 / T) * (k * LOG_2PI / 2 + self.log_det) + k * np.log(T) / 2
         total += (J @ self.mean + np.sum((J @ self.root) ** 2, axis=1) / 2) / T
-        for column, (theta, log_prior, log_volume, rim) in zip(self.columns, self.nodes, strict=True):
+        for column, (theta, log_prior, log_volume, truncated) in zip(self.columns, self.nodes, strict=True):
             plain = (J[:, column] == 0) & (np.ptp(log_prior) == 0)
             total[plain] += (1 / T[plain] - 1) * log_prior[0]
             rest = np.flatnonzero(~plain & ((T != 1) | (J[:, column] != 0)))
             for rows in np.array_split(rest, 1 + len(rest) // 256):
                 terms = log_volume + (log_prior + J[rows, column, None] * theta) / T[rows, None]
                 whole = log_sum_exp(terms)
-                total[rows] += np.where(log_sum_exp(terms[:, rim > 0]) > whole - 5, np.inf, whole)
+                total[rows] += np.where(log_sum_exp(terms[:, truncated > 0]) > whole - 5, np.inf, whole)
         return total[index.ravel()]
 
 
@@ -59,5 +59,5 @@ def _nodes(factor: Factor, count: int = 2001) -> Array:
     s, step = np.linspace(np.arcsinh(factor.reach[0]), np.arcsinh(factor.reach[1]), count, retstep=True)
     z = np.sinh(s)
     theta, log_prior, log_jacobian = factor.forward(z[:, None])
-    rim = (z < factor.inner[0]) | (z > factor.inner[1])
-    return np.array([theta[:, 0], np.maximum(log_prior, -1e250), log_jacobian + np.log(step * np.cosh(s)), rim])
+    truncated = (z < factor.inner[0]) | (z > factor.inner[1])
+    return np.array([theta[:, 0], np.maximum(log_prior, -1e250), log_jacobian + np.log(step * np.cosh(s)), truncated])

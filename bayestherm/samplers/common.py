@@ -11,7 +11,7 @@ from ..arrays import Array
 from ..errors import warn
 from ..evaluation import Evaluator, Points
 from ..model import Model
-from ..record import Range, Support
+from ..run.record import Range, Support
 from .request import Draws, NoResult
 
 MOST_FIRST_DRAWS = 10**6
@@ -35,7 +35,7 @@ def warn_imprecise(shortfall: float, limit: str) -> None:
     warn(f"The run stopped at {limit}, with errors on ln Z {shortfall:.1f} times those asked for.")
 
 
-def vouch(draws: Draws, model: Model, sure: Support) -> Draws:
+def restrict_support(draws: Draws, model: Model, sure: Support) -> Draws:
     """Cut the support down to the states whose weights pass inspection, which is stricter outside `sure`."""
     run = replace(draws.as_run(model), support=sure)
     rectangles: list[tuple[Range, Range]] = []

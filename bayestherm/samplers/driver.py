@@ -14,12 +14,12 @@ import numpy as np
 
 from .. import __version__
 from ..errors import unknown, warn
-from ..estimate import REPLICATES
 from ..evaluation import Evaluator, OutOfCalls, Points
 from ..model import Model
-from ..record import Range, Support
-from ..replicates import Parts
 from ..run import Run
+from ..run.estimate import REPLICATES
+from ..run.record import Range, Support
+from ..run.replicates import Jackknife
 from .request import Draws, NoResult, Request, requested_support
 
 ENGINES = {"adaptive": "adaptive", "emcee": "tempered", "dynesty": "nested"}
@@ -164,7 +164,7 @@ def _single_point(evaluator: Evaluator, support: Support) -> Draws:
     """With every parameter fixed, Z is L at the one point. Copies of it give replicates, which all agree."""
     count = 8 * REPLICATES
     points = evaluator.points(np.empty((1, 0)))[np.zeros(count, dtype=int)]
-    return Draws(points, np.full(count, -np.log(count)), Parts(np.arange(0, count + 1, 8)), support)
+    return Draws(points, np.full(count, -np.log(count)), Jackknife(np.arange(0, count + 1, 8)), support)
 
 
 def _nothing(evaluator: Evaluator, fault: str) -> Draws:
@@ -172,7 +172,7 @@ def _nothing(evaluator: Evaluator, fault: str) -> Draws:
     z = np.zeros((1, evaluator.model.prior.dim))
     theta, log_prior, log_jacobian = evaluator.model.prior.forward(z)
     points = Points(z, theta, np.array([-np.inf]), log_prior, log_jacobian)
-    return Draws(points, np.zeros(1), Parts(np.array([0, 1, 1])), Support(()), fault=fault)
+    return Draws(points, np.zeros(1), Jackknife(np.array([0, 1, 1])), Support(()), fault=fault)
 
 
 def _versions(engine: str) -> dict[str, str]:

@@ -10,9 +10,9 @@ import numpy as np
 from ..arrays import Array
 from ..evaluation import Points
 from ..model import Model
-from ..record import Range, Support
-from ..replicates import Replicates
 from ..run import Run
+from ..run.record import Range, Support
+from ..run.replicates import Replicates
 
 IMPROPER_FLOOR = 0.1  # an improper prior has no ensemble at λ = 0, so the default range stops here
 
@@ -35,7 +35,7 @@ class Draws:
     log_weight: Array
     replicates: Replicates
     support: Support  # what was reached, which may be less than was asked for
-    rim: Array | None = None
+    truncated: Array | None = None
     fault: str | None = None
     diagnostics: dict[str, Any] = field(default_factory=dict)
     resume: dict[str, Array] = field(default_factory=dict)
@@ -53,7 +53,7 @@ class Draws:
             support=self.support,
             engine=engine,
             proper=prior.proper,
-            rim=prior.on_rim(points.z) | (False if self.rim is None else self.rim[keep]),
+            truncated=prior.truncated(points.z) | (False if self.truncated is None else self.truncated[keep]),
             fault=self.fault,
             fixed=prior.fixed,
             prior_table=prior.table,

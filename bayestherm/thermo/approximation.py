@@ -11,11 +11,11 @@ from scipy import special
 
 from ..arrays import LOG_2PI, Array, log_sum_exp
 from ..errors import warn
-from ..estimate import REPLICATES, Estimate, mean_of, propagate
 from ..evaluation import Evaluator
 from ..model import Model
 from ..run import Run
-from ..tables import Printable, Table
+from ..run.display import Printable, Table
+from ..run.estimate import REPLICATES, Estimate, mean_of, propagate
 from .ladder import Curves, differentiate
 from .mode import STEP, NoExpansion, extrapolated, find_mode, quadratic
 from .moments import unwrapped

@@ -13,7 +13,7 @@ from ..arrays import Array
 from ..errors import unknown
 from ..model import Model
 from ..run import Run
-from ..tables import Printable, Table
+from ..run.display import Printable, Table
 
 LEAST_SINGULAR_VALUE = 1e-13**0.5  # where `Model.log_covolume` takes det F for 0
 PROBES = 5

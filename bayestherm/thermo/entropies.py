@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..estimate import Estimate, propagate
 from ..run import Run
-from ..state import Sources
-from ..tables import Printable, Table
+from ..run.display import Printable, Table
+from ..run.estimate import Estimate, propagate
+from ..run.state import Sources
 
 NEAR_ONE = 1e-3  # closer to α = 1 than this, the quotient loses more to rounding than its series leaves out
 

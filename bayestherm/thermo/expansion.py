@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array
 from ..errors import warn
-from ..estimate import Estimate
 from ..evaluation import Evaluator
 from ..model import Model
 from ..run import Run
-from ..state import Sources
-from ..tables import Printable, Table
+from ..run.display import Printable, Table
+from ..run.estimate import Estimate
+from ..run.state import Sources
 from .mode import Frame, NoExpansion, extrapolated, find_mode, quadratic
 
 

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from ..arrays import LOG_2PI, Array
 from ..errors import unknown
-from ..estimate import Estimate
-from ..state import MEASURES
-from ..tables import Printable, Table
+from ..run.display import Printable, Table
+from ..run.estimate import Estimate
+from ..run.state import MEASURES
 from .grand_ensemble import Grand
 from .ladder import Curves
 from .processes import Process

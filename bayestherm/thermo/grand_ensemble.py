@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..estimate import Estimate, propagate
 from ..run import Run
-from ..state import Sources
-from ..tables import Printable, Table
+from ..run.display import Printable, Table
+from ..run.estimate import Estimate, propagate
+from ..run.state import Sources
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

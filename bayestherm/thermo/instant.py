@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array
-from ..ensembles import RIM_SHARE
 from ..errors import warn
-from ..estimate import Estimate, propagate
 from ..run import Run
-from ..state import Sources, State
-from ..tables import Printable, Table
+from ..run.display import Printable, Table
+from ..run.ensembles import TRUNCATED_SHARE
+from ..run.estimate import Estimate, propagate
+from ..run.state import Sources, State
 
 MOST_ERROR = 0.25  # relative, on the distance of ⟨ln L⟩ from its peak
 
@@ -69,7 +69,7 @@ def instant_switch(
 
 
 def _heavy_tailed(state: State) -> Array:
-    """Whether a few points, or the rim of what was explored, carry much of ⟨ln L⟩."""
+    """Whether a few points, or those at the limit of what was explored, carry much of ⟨ln L⟩."""
     run, gap = state.run, -state.run.energies[0][0]
-    whole, on_rim = state.average(gap), state.average(gap * (0 if run.rim is None else run.rim))
-    return np.asarray((whole.error > MOST_ERROR * whole.value) | (on_rim.value > RIM_SHARE * whole.value))
+    whole, truncated = state.average(gap), state.average(gap * (0 if run.truncated is None else run.truncated))
+    return np.asarray((whole.error > MOST_ERROR * whole.value) | (truncated.value > TRUNCATED_SHARE * whole.value))

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array
-from ..estimate import Estimate, propagate
 from ..run import Run
-from ..state import Sources, State
-from ..tables import Printable, Table
+from ..run.display import Printable, Table
+from ..run.estimate import Estimate, propagate
+from ..run.state import Sources, State
 
 # A temperature and its neighbours, nearest first, as relative changes of 1/T.
 BOTH_SIDES = 0.02 * np.array([0, 1, -1, 2, -2])

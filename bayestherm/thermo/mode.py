@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..estimate import Estimate
 from ..evaluation import Evaluator
-from ..state import State
+from ..run.estimate import Estimate
+from ..run.state import State
 from .moments import unwrapped
 
 STEP = 0.02  # in standard deviations of the local Gaussian

@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array
 from ..errors import unknown
-from ..estimate import Estimate
 from ..run import Run
-from ..state import Sources, State
-from ..summary import unwrap
+from ..run.estimate import Estimate
+from ..run.state import Sources, State
+from ..run.summary import unwrap
 
 HIGHEST_ORDER = 8
 MOST_ENTRIES = 10**6

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array
-from ..estimate import Estimate, propagate
 from ..run import Run
-from ..state import Sources, State
-from ..tables import Printable, Table
+from ..run.display import Printable, Table
+from ..run.estimate import Estimate, propagate
+from ..run.state import Sources, State
 
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(3)
 TOLERANCE = 1e-5  # on each piece of an integral, in units of T

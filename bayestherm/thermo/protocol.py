@@ -8,15 +8,15 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array, resample
-from ..estimate import Estimate
 from ..evaluation import Evaluator, OutOfCalls, Points, powers
-from ..record import Support
+from ..inference.kernels.crank_nicolson import Chains, step
+from ..inference.ladder import WeightedSamples
+from ..inference.proposals.mixture import Mixture
+from ..inference.proposals.triangular import TriangularMap
+from ..run.estimate import Estimate
+from ..run.record import Support
 from ..samplers import adaptive
-from ..samplers.adaptive.component import Component
 from ..samplers.adaptive.exploration import refit
-from ..samplers.adaptive.ladder import Witnesses
-from ..samplers.adaptive.mixture import Mixture
-from ..samplers.adaptive.moves import Chains, step
 from ..samplers.request import Request
 
 PRECISION = 0.03  # of the pilot's ln Z
@@ -35,10 +35,10 @@ class Kernel:
     offset: float
 
     def move(
-        self, evaluator: Evaluator, points: Points, power: Array, rng: np.random.Generator
+        self, evaluator: Evaluator, points: Points, exponents: Array, rng: np.random.Generator
     ) -> tuple[Points, float]:
         """One step of every point in the ensemble `power`, and the share that moved."""
-        chains = Chains(points, power, self.proposal, self.offset, self.stride)
+        chains = Chains(points, exponents, self.proposal, self.offset, self.stride)
         # A long stride means a good proposal, and then fresh draws from it forget fastest and cross between modes.
         z, fresh = chains.propose(rng), rng.random(len(points)) < 0.7 * self.stride**2
         z[fresh] = self.proposal.transform(rng.random((fresh.sum(), z.shape[1] + 1)))
@@ -51,7 +51,7 @@ class Pilot:
     """A sample that covers every ensemble from λ = 0 to `lam` at temperature T."""
 
     evaluator: Evaluator
-    seen: Witnesses
+    samples: WeightedSamples
     T: float
     lam: float
     delta_g: Estimate
@@ -68,18 +68,18 @@ class Pilot:
         if np.isnan(delta_g.value):
             reason = draws.fault or f"at T = {T:g}, Z is infinite or could not be sampled for λ = 0 or {lam:g}."
             raise ValueError(f"The pilot run for switching gave no result: {reason}")
-        return cls(evaluator, Witnesses(draws.points, draws.log_weight, draws.points.top), T, lam, delta_g)
+        return cls(evaluator, WeightedSamples(draws.points, draws.log_weight, draws.points.top), T, lam, delta_g)
 
     def weights(self, lam: float) -> Array:
-        return self.seen.weights(powers(self.T, lam))
+        return self.samples.weights(powers(self.T, lam))
 
     def sample(self, lam: float, size: int, rng: np.random.Generator) -> Points:
-        return self.seen.points[resample(self.weights(lam), size, rng)]
+        return self.samples.points[resample(self.weights(lam), size, rng)]
 
     @cached_property
     def metric(self) -> tuple[Array, Array]:
         """A fine grid of λ from 0, and the length ∫ √Var(ln L) dλ/T up to each."""
-        log_l = self.seen.points.log_l
+        log_l = self.samples.points.log_l
         gap = np.where(log_l > -np.inf, log_l.max() - log_l, 0)
         least = 0.01 * min(self.lam, self.T / max(gap.max(), 1e-100))
         grid = np.geomspace(least, self.lam, 2 + int(20 * np.log10(self.lam / least)))
@@ -108,16 +108,16 @@ class Pilot:
         nearest = np.rint(np.interp(schedule, knots, np.arange(len(knots)))).astype(int)
         kernels: dict[int, Kernel] = {}
         dim = self.evaluator.model.prior.dim
-        proposal = Mixture.of(Component.normal(np.zeros(dim), np.eye(dim)))
+        proposal = Mixture.of(TriangularMap.normal(np.zeros(dim), np.eye(dim)))
         for knot in np.unique(nearest)[::-1]:
             lam = schedule[nearest == knot].mean()
             # The first fit starts from nothing, so it is repeated until every mode can have a component.
             for effort in (1,) if kernels else (3, 3):
-                proposal = refit(proposal, self.seen, powers(self.T, lam), [], effort, rng)
-            chains = Chains(self.sample(lam, TRIALS, rng), powers(self.T, lam), proposal, self.seen.offset, 1.0)
+                proposal = refit(proposal, self.samples, powers(self.T, lam), [], effort, rng)
+            chains = Chains(self.sample(lam, TRIALS, rng), powers(self.T, lam), proposal, self.samples.offset, 1.0)
             for _ in range(TUNING):
                 step(self.evaluator, [chains], rng, tune=True)
-            kernels[knot] = Kernel(proposal, chains.stride, self.seen.offset)
+            kernels[knot] = Kernel(proposal, chains.stride, self.samples.offset)
         return [kernels[knot] for knot in nearest]
 
     def starts(self, lam: float, kernel: Kernel, size: int, rng: np.random.Generator) -> Points:

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..estimate import Estimate
 from ..run import Run
-from ..state import Sources
-from ..tables import Printable, Table
+from ..run.display import Printable, Table
+from ..run.estimate import Estimate
+from ..run.state import Sources
 
 STEP = 5e-4  # as a share of the change in T, λ or J that alters the ensemble noticeably
 

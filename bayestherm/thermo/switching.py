@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array
 from ..errors import warn
-from ..estimate import Estimate
 from ..evaluation import Evaluator, Points, powers
 from ..model import Model
-from ..tables import Printable, Table
+from ..run.display import Printable, Table
+from ..run.estimate import Estimate
 from .protocol import SETTLING, Kernel, Pilot
 from .work import Average, averages
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import optimize, special
 
 from ..arrays import Array, effective_size
-from ..estimate import Estimate, mean_of, propagate
+from ..run.estimate import Estimate, mean_of, propagate
 
 LEAST_SIZE = 25.0  # effective trajectories behind an exponential average
 LEAST_OVERLAP = 10.0  # trajectories in the work that both directions share

@@ -8,8 +8,8 @@ from scipy import signal, special, stats
 
 import bayestherm as bt
 from bayestherm.arrays import Array
-from bayestherm.estimate import REPLICATES
-from bayestherm.replicates import Parts
+from bayestherm.run.estimate import REPLICATES
+from bayestherm.run.replicates import Jackknife
 from bayestherm.samplers.request import requested_support
 
 from .analysis import perfect_run
@@ -38,7 +38,7 @@ def run(points: int, dim: int = 4) -> bt.Run:
         log_l=log_l,
         log_prior=model.prior.log_density(theta),
         log_weight=-log_q - np.log(points),
-        replicates=Parts(np.linspace(0, points, REPLICATES + 1).astype(int)),
+        replicates=Jackknife(np.linspace(0, points, REPLICATES + 1).astype(int)),
         support=requested_support(None, None, proper=True),
         engine="exact",
         prior_table=model.prior.table,

@@ -4,8 +4,8 @@ import numpy as np
 
 import bayestherm as bt
 from bayestherm import learning
-from bayestherm.record import Support
-from bayestherm.replicates import Parts
+from bayestherm.run.record import Support
+from bayestherm.run.replicates import Jackknife
 
 WIDTH = 10**-0.5  # of a prior worth 10 data
 # By their names in tests/reference/learning.json, each with a truth to simulate from (None for the prior).
@@ -44,7 +44,7 @@ def regression_draws(count, draws, seed=0):
         log_l=log_l,
         log_prior=np.zeros(draws),
         log_weight=-log_l,
-        replicates=Parts(np.linspace(0, draws, 33).astype(int)),
+        replicates=Jackknife(np.linspace(0, draws, 33).astype(int)),
         support=Support((((1, 1), (1, 1)),)),
         engine="exact",
         normalised=False,

@@ -8,12 +8,12 @@ import numpy as np
 from scipy import special
 
 from bayestherm.arrays import Array
-from bayestherm.estimate import REPLICATES
 from bayestherm.io.columns import Columns
 from bayestherm.io.nested import nested_run
-from bayestherm.replicates import Parts
 from bayestherm.run import Run
-from bayestherm.tables import Table
+from bayestherm.run.display import Table
+from bayestherm.run.estimate import REPLICATES
+from bayestherm.run.replicates import Jackknife
 
 from ._timing import peak, seconds, verdict
 
@@ -82,8 +82,8 @@ def against_sums(size: int) -> list[list[str]]:
     log_prior = -np.abs(run.theta[:, 0]) / RADIUS  # not flat, so that no term is trivial
     run = replace(run, log_prior=log_prior, log_weight=run.log_weight - log_prior)
     order = np.random.default_rng(0).permutation(len(run.log_l))
-    shuffled = {key: getattr(run, key)[order] for key in ("theta", "log_l", "log_weight", "rim")}
-    parts = replace(run, replicates=Parts(np.linspace(0, len(order), REPLICATES + 1).astype(int)), **shuffled)
+    shuffled = {key: getattr(run, key)[order] for key in ("theta", "log_l", "log_weight", "truncated")}
+    parts = replace(run, replicates=Jackknife(np.linspace(0, len(order), REPLICATES + 1).astype(int)), **shuffled)
     rows = []
     for kind, each in {"resamples": run, "parts": parts}.items():
         cost, bare = seconds(partial(curve, each)), seconds(partial(bare_sums, each))

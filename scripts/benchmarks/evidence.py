@@ -15,8 +15,8 @@ from typing import Any
 import click
 import numpy as np
 
+from bayestherm.run.display import Table
 from bayestherm.samplers import ENGINES
-from bayestherm.tables import Table
 
 from .peers import PEERS
 from .problems import LAMBDAS, PROBLEMS, TARGETS, Array

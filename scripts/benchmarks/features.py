@@ -16,7 +16,7 @@ import numpy as np
 import bayestherm as bt
 from bayestherm import compare, io, learning, likelihoods, plots, thermo
 from bayestherm.pipeline import Figure, writing
-from bayestherm.tables import Table
+from bayestherm.run.display import Table
 
 from . import _inputs as inputs
 from ._solvable import regression_draws

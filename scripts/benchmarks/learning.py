@@ -10,7 +10,7 @@ from scipy import stats
 
 import bayestherm as bt
 from bayestherm import learning
-from bayestherm.tables import Table
+from bayestherm.run.display import Table
 
 from ._solvable import LATTICE, MODELS, arviz_loo, regression_draws
 from ._timing import CLI, launch, peak, seconds, timed

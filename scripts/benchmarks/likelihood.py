@@ -10,8 +10,8 @@ import numpy as np
 
 from bayestherm import likelihoods
 from bayestherm.arrays import Array, normalise
-from bayestherm.likelihoods.cosmology import SPEED_OF_LIGHT
-from bayestherm.tables import Table
+from bayestherm.cosmology.expansion import SPEED_OF_LIGHT
+from bayestherm.run.display import Table
 
 from ._timing import seconds
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 import bayestherm as bt
-from bayestherm.tables import Table
+from bayestherm.run.display import Table
 
 from .problems import Array
 

@@ -3,7 +3,7 @@
 import click
 
 from bayestherm.bundled import PIPELINES
-from bayestherm.tables import Table
+from bayestherm.run.display import Table
 
 from ._timing import CLI, launch, verdict
 

@@ -9,7 +9,7 @@ import click
 import numpy as np
 
 import bayestherm as bt
-from bayestherm.tables import Table
+from bayestherm.run.display import Table
 
 from .problems import PROBLEMS
 

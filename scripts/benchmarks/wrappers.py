@@ -6,7 +6,7 @@ import click
 import numpy as np
 
 import bayestherm as bt
-from bayestherm.samplers.mbar import mbar
+from bayestherm.inference.mbar import mbar
 
 from ._timing import peak, timed
 from .calibration import gauss3

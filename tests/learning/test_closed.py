@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import bayestherm as bt
 from bayestherm import learning
-from bayestherm.estimate import mean_of
+from bayestherm.run.estimate import mean_of
 
 EXACT = reference("learning")
 ALL = MODELS | {"discrete_mean": (LATTICE, 0)}

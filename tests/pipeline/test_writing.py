@@ -11,7 +11,7 @@ from bayestherm.errors import warn
 from bayestherm.pipeline import Chapter, Figure, Outcome
 from bayestherm.pipeline.folder import claim
 from bayestherm.pipeline.runner import Task, carry_out
-from bayestherm.tables import Table
+from bayestherm.run.display import Table
 
 HOSTILE = "<b>&</b>"
 

@@ -11,8 +11,8 @@ import bayestherm as bt
 from bayestherm.plots import density
 from bayestherm.plots.style import text
 from bayestherm.priors import Parameter
-from bayestherm.record import Support
-from bayestherm.replicates import Parts
+from bayestherm.run.record import Support
+from bayestherm.run.replicates import Jackknife
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +33,7 @@ def run_of(theta, parameters=None, **extras):
         log_l=zeros,
         log_prior=zeros,
         log_weight=zeros,
-        replicates=Parts(np.linspace(0, len(theta), 33).astype(int)),
+        replicates=Jackknife(np.linspace(0, len(theta), 33).astype(int)),
         support=Support((((1, 1), (1, 1)),)),
         engine="draws",
         **extras,

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 import bayestherm as bt
+from bayestherm.inference.proposals.regression import Frame, fit
 from bayestherm.samplers.adaptive import exploration
-from bayestherm.samplers.adaptive.regression import Frame, fit
 
 
 def model_of(problem):

@@ -46,18 +46,18 @@ def twins(dim, count):
 
 
 def test_equal_rungs_from_one_start_become_independent():
-    mover, walkers, power = twins(2, 512)
+    mover, walkers, exponents = twins(2, 512)
     for _ in range(100):
-        mover.step(walkers, power)
+        mover.step(walkers, exponents)
     assert abs(np.corrcoef(walkers[0, :, Z].ravel(), walkers[1, :, Z].ravel())[0, 1]) < 4 / 32
 
 
 @pytest.mark.parametrize("index", [0, 1, 3, 5], ids=["usual", "short", "jump", "stretch"])
 def test_every_move_keeps_equipartition(index):
-    mover, walkers, power = twins(5, 1024)
+    mover, walkers, exponents = twins(5, 1024)
     mover.cycle = [mover.cycle[index]]
     for _ in range(100):
-        mover.step(walkers, power)
+        mover.step(walkers, exponents)
     square = -2 * walkers[..., -2]
     assert abs(square.mean() - 5) < 4 * np.sqrt(10 / 1024)
     assert abs(square.var() / 2 - 5) < 4 * np.sqrt(110 / 1024)

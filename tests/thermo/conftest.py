@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 import bayestherm as bt
-from bayestherm.record import Support
-from bayestherm.replicates import Resamples
+from bayestherm.run.record import Support
+from bayestherm.run.replicates import Bootstrap
 
 
 @pytest.fixture(scope="session")
@@ -33,7 +33,7 @@ def gridded():
             log_l=model.log_l(theta),
             log_prior=model.prior.log_density(theta),
             log_weight=np.log(half * focus * np.cosh(focus * u) * 2 / size).sum(1),
-            replicates=Resamples(np.zeros((len(theta), 2), dtype=np.float32)),
+            replicates=Bootstrap(np.zeros((len(theta), 2), dtype=np.float32)),
             support=Support((((1e-6, 1e3), (0.0, 10.0)),)),
             engine="grid",
             proper=model.prior.proper,

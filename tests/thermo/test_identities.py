@@ -45,7 +45,7 @@ def test_the_instant_work_can_be_infinite(gridded):
     assert switch.dissipation.value.tolist() == [0, np.inf]
     assert switch.delta_g.value == pytest.approx([0, 2.076794 + np.log(2)], abs=1e-5)
     heavy = gridded(bt.Model(unit_gaussian, {"x": stats.cauchy()}, vectorized=True), (-1e9, 1e9), focus=22)
-    heavy = replace(heavy, rim=np.abs(heavy.theta[:, 0]) > 1e8)
+    heavy = replace(heavy, truncated=np.abs(heavy.theta[:, 0]) > 1e8)
     with pytest.warns(bt.ReliabilityWarning, match="may be infinite"):
         assert np.isnan(thermo.instant_switch(heavy).mean_work.value)
 

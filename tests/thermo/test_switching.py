@@ -11,10 +11,10 @@ from scipy import stats
 
 import bayestherm as bt
 from bayestherm import thermo
-from bayestherm.estimate import mean_of
 from bayestherm.evaluation import POSTERIOR, Evaluator
-from bayestherm.samplers.adaptive.component import Component
-from bayestherm.samplers.adaptive.mixture import Mixture
+from bayestherm.inference.proposals.mixture import Mixture
+from bayestherm.inference.proposals.triangular import TriangularMap
+from bayestherm.run.estimate import mean_of
 from bayestherm.thermo.protocol import Kernel
 from bayestherm.thermo.work import averages
 
@@ -119,7 +119,7 @@ def test_calls_are_batched_counted_and_repeatable():
 
 def test_a_badly_fitted_kernel_is_still_reversible():
     rng = np.random.default_rng(0)
-    components = (Component.normal(np.array([mean]), np.array([[size]])) for mean, size in ((1, 0.3), (-0.5, 0.8)))
+    components = (TriangularMap.normal(np.array([mean]), np.array([[size]])) for mean, size in ((1, 0.3), (-0.5, 0.8)))
     mixture = Mixture(tuple(components), np.array([0.8, 0.2]))
     evaluator = Evaluator(bt.Model(lambda x: 0 * x[:, 0], {"x": stats.norm()}, True))
     before = evaluator.points(rng.normal(size=(200_000, 1)))

@@ -14,7 +14,7 @@ from ...errors import unknown
 from ...likelihoods.base import Function
 from ...model import Model
 from ...run import Run
-from ...tables import Table
+from ...run.display import Table
 from ..job import Job
 from ..models import Plugin, build, load_all, names_in
 from ..outcome import Chapter, Figure, Outcome, Part

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from ... import learning, plots
 from ...learning.family import LARGEST_SIZE
-from ...tables import Table
+from ...run.display import Table
 from ..job import Job
 from ..outcome import Chapter, Figure, Outcome, Part
 from ..settings import Pipeline, Section

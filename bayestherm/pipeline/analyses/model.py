@@ -9,8 +9,8 @@ from pydantic import Field, ValidationInfo, model_validator
 
 from ...errors import unknown
 from ...model import Model
-from ...record import Support
 from ...run import Run
+from ...run.record import Support
 from ...samplers.request import requested_support
 from ..job import Job
 from ..models import Plugin, build, load_all

@@ -12,8 +12,8 @@ from ...model import Model
 from ...plots.style import axes
 from ...priors import Improper
 from ...run import Run
-from ...state import MEASURES
-from ...tables import Table
+from ...run.display import Table
+from ...run.state import MEASURES
 from ...thermo.switching import MOST_STEPS, MOST_TRAJECTORIES
 from ..job import Job
 from ..models import Plugin, build, load_all

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ... import plots
+from ...cosmology.supernovae import Supernovae
 from ...learning import analyse
-from ...likelihoods import Supernovae
 from ...likelihoods.base import Sum
-from ...tables import Table
+from ...run.display import Table
 from ..outcome import Chapter, Figure, Outcome, Part
 from .study import Study
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ...estimate import Estimate
 from ...run import Run
-from ...tables import Table
+from ...run.display import Table
+from ...run.estimate import Estimate
 from ..outcome import Chapter, Outcome, Part
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from ... import plots, thermo
 from ...errors import warn
-from ...estimate import Estimate
-from ...tables import Table
+from ...run.display import Table
+from ...run.estimate import Estimate
 from ..outcome import Chapter, Figure, Outcome, Part
 from .study import Study, quietly
 

@@ -16,9 +16,9 @@ from pydantic import NonNegativeFloat
 from ... import thermo
 from ...arrays import Array
 from ...errors import ReliabilityWarning
-from ...record import Range, Support
 from ...run import Run
-from ...state import State
+from ...run.record import Range, Support
+from ...run.state import State
 from ..outcome import Outcome
 from ..settings import Section
 

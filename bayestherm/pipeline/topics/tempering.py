@@ -8,10 +8,10 @@ import numpy as np
 
 from ... import plots, thermo
 from ...errors import LikelihoodError, warn
-from ...estimate import Estimate
 from ...evaluation import spread
-from ...state import State
-from ...tables import Table
+from ...run.display import Table
+from ...run.estimate import Estimate
+from ...run.state import State
 from ..outcome import Chapter, Figure, Outcome, Part
 from .study import Study, quietly
 

@@ -8,15 +8,15 @@ from __future__ import annotations
 import numpy as np
 
 from ...arrays import Array, normalise
-from ...estimate import REPLICATES
 from ...evaluation import Evaluator, Points
-from ...record import Support
-from ...replicates import Parts
+from ...inference.ladder import Rung
+from ...inference.proposals.mixture import Mixture
+from ...inference.qmc import Sobol
+from ...run.estimate import REPLICATES
+from ...run.record import Support
+from ...run.replicates import Jackknife
 from ..request import Draws
-from .ladder import Rung
-from .mixture import Mixture
-from .pool import Pool, no_points
-from .sobol import Sobol
+from .amis import Amis, no_points
 
 PLANNING_POINTS, PLANNING_STATES = 20_000, 48
 
@@ -65,9 +65,9 @@ class Production:
         more = counts - self.counts
         return self.counts + (more * min(1, self.evaluator.calls_left / max(REPLICATES * more.sum(), 1))).astype(int)
 
-    def retire(self, pool: Pool) -> None:
+    def retire(self, amis: Amis) -> None:
         """Hand the points to the exploration, to fit better proposals to, and start again."""
-        pool.add(self.points, [(q, REPLICATES * int(n)) for q, n in zip(self.proposals, self.counts, strict=True) if n])
+        amis.add(self.points, [(q, REPLICATES * int(n)) for q, n in zip(self.proposals, self.counts, strict=True) if n])
         self.clear()
 
     def _log_mixture(self) -> Array:
@@ -82,22 +82,22 @@ class Production:
     def draws(self, support: Support) -> Draws:
         order = np.argsort(self.replicate, kind="stable")
         edges = np.arange(REPLICATES + 1) * self.counts.sum()
-        return Draws(self.points[order], -self._log_mixture()[order], Parts(edges), support)
+        return Draws(self.points[order], -self._log_mixture()[order], Jackknife(edges), support)
 
-    def plan(self, power: Array, excess: Array) -> tuple[Array, float]:
+    def plan(self, exponents: Array, excess: Array) -> tuple[Array, float]:
         """The next stream lengths, and the further calls expected in all, given each ensemble's excess variance."""
         # An excess is noisy, and quasi-random errors fall faster than 1/√n: go only part of the way each time.
         worst = np.argsort(-excess)[: min(PLANNING_STATES, np.count_nonzero(excess > 0.9))]
         step = np.clip(np.minimum(1.1 * excess[worst], np.maximum(1.5, excess[worst] ** 0.7)), 1.1, 4)
-        counts = np.ceil(self._cheapest(power[worst], step)).astype(int)
+        counts = np.ceil(self._cheapest(exponents[worst], step)).astype(int)
         return counts, REPLICATES * (counts - self.counts).sum() * max(1, (excess[worst[0]] - 1) / (step[0] - 1))
 
-    def _cheapest(self, power: Array, excess: Array) -> Array:
+    def _cheapest(self, exponents: Array, excess: Array) -> Array:
         """Stream lengths that divide each variance by its `excess`. The worst ensemble gets what helps it most."""
         log_mixture = self._log_mixture()
         # Plan on a subsample that keeps the points that matter to any of these variances.
-        few = np.arange(0, len(log_mixture), 1 + len(log_mixture) * len(power) // 2**23)
-        weight = normalise(self.points[few].log_density(power, self.points.top) - log_mixture[few])
+        few = np.arange(0, len(log_mixture), 1 + len(log_mixture) * len(exponents) // 2**23)
+        weight = normalise(self.points[few].log_density(exponents, self.points.top) - log_mixture[few])
         square = np.nan_to_num(weight**2 / np.vecdot(weight, weight)[:, None], nan=1 / len(few))
         chance = np.minimum(1, square.mean(0) * PLANNING_POINTS)
         keep = np.flatnonzero(self.rng.random(len(chance)) < chance)
@@ -105,7 +105,7 @@ class Production:
         square *= (excess / square.sum(1))[:, None]
         density = REPLICATES * np.exp(np.minimum(self.log_q[:, few[keep]] - log_mixture[few[keep]], 30))
         counts, cover = self.counts.astype(float), np.ones(len(keep))
-        for _ in range(200 + 20 * len(power)):
+        for _ in range(200 + 20 * len(exponents)):
             variance = square @ (1 / cover)
             if variance[worst := variance.argmax()] <= 1:
                 break

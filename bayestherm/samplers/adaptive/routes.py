@@ -9,9 +9,9 @@ import numpy as np
 
 from ...arrays import Array
 from ...evaluation import POSTERIOR, powers
-from ...record import Range, Support
+from ...inference.ladder import Ladder, Rung
+from ...run.record import Range, Support
 from ..request import NoResult
-from .ladder import Ladder, Rung
 
 INFINITE = "Z is infinite: the weight runs off to the limits of the prior."
 
@@ -29,11 +29,11 @@ class Coverage:
 
     def states(self) -> tuple[Array, Array]:
         """T and λ of the checks."""
-        power = np.unique(self.checks, axis=0)
-        return 1 / power[:, 1], power[:, 2] / power[:, 1]
+        exponents = np.unique(self.checks, axis=0)
+        return 1 / exponents[:, 1], exponents[:, 2] / exponents[:, 1]
 
     def note(self, path: list[Rung]) -> None:
-        self.checks += [rung.power for rung in path] + [(a.power + b.power) / 2 for a, b in pairwise(path)]
+        self.checks += [rung.exponents for rung in path] + [(a.exponents + b.exponents) / 2 for a, b in pairwise(path)]
 
 
 def cover(ladder: Ladder, support: Support) -> Coverage:
@@ -47,20 +47,20 @@ def cover(ladder: Ladder, support: Support) -> Coverage:
         middle = powers(np.clip(1, cold, hot), high)
         rise = ladder.walk(stem[-1], middle)
         top = rise[-1]
-        if not np.array_equal(top.power, middle):
+        if not np.array_equal(top.exponents, middle):
             continue
         edge = ladder.walk(top, powers(cold, high))[:0:-1] + ladder.walk(top, powers(hot, high))
         coverage.note(edge)
-        T, floors = np.array([1 / rung.power[1] for rung in edge]), []
+        T, floors = np.array([1 / rung.exponents[1] for rung in edge]), []
         for rung, row in zip(edge, T, strict=True):
             infinite = prior.table is not None and prior.table.log_z(row[None], np.zeros((1, prior.dim)))[0] == np.inf
-            end = rung.power * [1, 1, max(low, 1e-3 * high * infinite) / high]
-            if rung is top and np.array_equal(first.power, end):  # the stem has been this way
-                path = [r for r in stem[:-1] if r.power[2] < high] + (rise if high >= 1 else [rung])
+            end = rung.exponents * [1, 1, max(low, 1e-3 * high * infinite) / high]
+            if rung is top and np.array_equal(first.exponents, end):  # the stem has been this way
+                path = [r for r in stem[:-1] if r.exponents[2] < high] + (rise if high >= 1 else [rung])
             else:
                 path = ladder.walk(rung, end)
             coverage.note(path)
-            floors.append(max(low, min(r.power[2] / r.power[1] for r in path)))
+            floors.append(max(low, min(r.exponents[2] / r.exponents[1] for r in path)))
         if cold <= 1 <= hot and low <= 1 <= high and min(floors) <= 1:
             coverage.checks.append(POSTERIOR)
         whole = np.isclose(floors, low, rtol=1e-9, atol=0)

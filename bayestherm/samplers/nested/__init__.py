@@ -11,9 +11,9 @@ from scipy import special
 
 from ...arrays import Array, log_sum_exp, normalise
 from ...evaluation import Evaluator, OutOfCalls, Points
-from ...nesting import weigh
-from ...record import Support
-from ..common import first_points, vouch, warn_imprecise
+from ...inference.nesting import weigh
+from ...run.record import Support
+from ..common import first_points, restrict_support, warn_imprecise
 from ..request import Draws, Request
 from .cube import EDGE, Cube
 from .supply import Supply
@@ -58,18 +58,22 @@ def draw(evaluator: Evaluator, request: Request, rng: np.random.Generator, live_
         needed = max(total * (shortfall**2 - 1), least) if shortfall > 1.05 else 0
         room = min(MOST_POINTS / len(points) - 1, 0.8 * evaluator.calls_left / evaluator.calls)
         live = int(min(needed, room * total, MOST_LIVE))
-    rim = nesting.rim | (np.abs(cube.y(points.z)) > EDGE).any(1)
-    rim[: len(runs[0].points)] |= runs[0].unfinished  # a later run that is cut short only leaves fewer live points
-    draws = Draws(points, nesting.log_weight - cube.log_density(points.z), nesting.replicates, request.support, rim)
+    truncated = nesting.truncated | (np.abs(cube.y(points.z)) > EDGE).any(1)
+    truncated[: len(runs[0].points)] |= runs[
+        0
+    ].unfinished  # a later run that is cut short only leaves fewer live points
+    draws = Draws(
+        points, nesting.log_weight - cube.log_density(points.z), nesting.replicates, request.support, truncated
+    )
     if cube.open.any():
-        draws = cube.with_scouts(draws, rng)
+        draws = cube.with_tails(draws, rng)
     draws = replace(draws, diagnostics={"live_points": total, "runs": len(runs)})
     if runs[0].cut and not draws.as_run(evaluator.model).at(quiet=True).supported:
         return replace(draws, fault=runs[0].cut)
     if shortfall > 1.2:
         full = len(points) * (1 + least / total) > MOST_POINTS
         warn_imprecise(shortfall, f"its limit of {MOST_POINTS:,} points" if full else "max_calls")
-    return vouch(draws, evaluator.model, _sure(cube, request.support))
+    return restrict_support(draws, evaluator.model, _sure(cube, request.support))
 
 
 def _descend(cube: Cube, first: Points, coldest: float, rng: np.random.Generator) -> Descent:

@@ -9,7 +9,7 @@ from scipy import special
 
 from ...arrays import Array, log_normal
 from ...evaluation import POSTERIOR, Evaluator, Points
-from ...replicates import Resamples
+from ...run.replicates import Bootstrap
 from ..request import Draws
 
 EDGE = 7.5  # normal deviates beyond this have lost their digits in the cube
@@ -52,13 +52,13 @@ class Cube:
         """ln of the prior mass further out than each point, in any coordinate that tempering widens."""
         return np.log(2 * self.open.sum()) + special.log_ndtr(-np.abs(y[:, self.open]).max(1))
 
-    def with_scouts(self, draws: Draws, rng: np.random.Generator) -> Draws:
-        """Sample afresh the tails that hold less than RARE of a contour's prior mass, and put them on the rim.
+    def with_tails(self, draws: Draws, rng: np.random.Generator) -> Draws:
+        """Sample afresh the tails that hold less than RARE of a contour's prior mass, and mark them truncated.
 
         A nested run has next to no points there, so its weights cannot show that an ensemble is wider than the prior.
         Stretching one coordinate of the run's points gives a quadrature that can.
         """
-        assert isinstance(draws.replicates, Resamples) and draws.rim is not None
+        assert isinstance(draws.replicates, Bootstrap) and draws.truncated is not None
         points, y = draws.points, self.y(draws.points.z)
         log_mass, height = draws.log_weight + self.log_density(points.z), self.height(points)
         order = np.argsort(height)
@@ -75,13 +75,13 @@ class Cube:
         chosen = rng.permutation(kept)[: int(min(MOST_SCOUTS, self.evaluator.calls_left))]
         if not len(chosen):
             return draws
-        scouts = self.evaluate(far[chosen])
-        log_weight = log_mass[chosen] + log_normal(far[chosen]) - log_normal(y[chosen]) - self.log_density(scouts.z)
+        tails = self.evaluate(far[chosen])
+        log_weight = log_mass[chosen] + log_normal(far[chosen]) - log_normal(y[chosen]) - self.log_density(tails.z)
         log_weight += np.log(STRETCH * self.open.sum() * len(kept) / len(chosen))
         return replace(
             draws,
-            points=Points.join([points, scouts]),
-            log_weight=np.where(np.r_[~rare(points), rare(scouts)], np.r_[draws.log_weight, log_weight], -np.inf),
-            replicates=Resamples(np.pad(draws.replicates.changes, ((0, len(scouts)), (0, 0)))),
-            rim=np.pad(draws.rim, (0, len(scouts)), constant_values=True),
+            points=Points.join([points, tails]),
+            log_weight=np.where(np.r_[~rare(points), rare(tails)], np.r_[draws.log_weight, log_weight], -np.inf),
+            replicates=Bootstrap(np.pad(draws.replicates.changes, ((0, len(tails)), (0, 0)))),
+            truncated=np.pad(draws.truncated, (0, len(tails)), constant_values=True),
         )

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from ...arrays import Array
-from ...estimate import REPLICATES
 from ...evaluation import Evaluator
-from ...record import Support
-from ..common import first_points, vouch, warn_imprecise
+from ...run.estimate import REPLICATES
+from ...run.record import Support
+from ..common import first_points, restrict_support, warn_imprecise
 from ..request import Draws, NoResult, Request
-from .ladder import RIM_SHARE, Ladder
-from .pooling import Pool, integrate
+from .ladder import TRUNCATED_SHARE, Ladder
+from .pooling import CombinedRungs, integrate
 from .walkers import JACOBIAN, Anchor, Mover, Z, energy
 
 PRECISION = 0.03
@@ -41,16 +41,18 @@ def draw(evaluator: Evaluator, request: Request, rng: np.random.Generator, walke
         ladder = _reach_posterior(evaluator, Anchor(z.mean(0), 4 * np.atleast_2d(np.cov(z.T))), count, rng)
     ladder.cover(request.support)
     tau = _burn_in(ladder, evaluator)
-    pool, steps = _produce(ladder, evaluator, request.precision, tau)
+    combined, steps = _produce(ladder, evaluator, request.precision, tau)
     diagnostics = {
-        "thermodynamic_integration": integrate(pool.chain[:, ladder.spine], ladder.powers[ladder.spine, 2]).as_dict(),
+        "thermodynamic_integration": integrate(
+            combined.chain[:, ladder.spine], ladder.powers[ladder.spine, 2]
+        ).as_dict(),
         "walkers": count,
         "autocorrelation_time": tau,
         "steps": steps,
         "rungs": {key: getattr(ladder, key).tolist() for key in ("powers", "parents", "acceptance", "exchange")},
     }
-    draws = replace(pool.draws(ladder.prior, request.support), diagnostics=diagnostics)
-    return draws if ladder.complete else vouch(draws, evaluator.model, Support((((1.0, 1.0), (1.0, 1.0)),)))
+    draws = replace(combined.draws(ladder.prior, request.support), diagnostics=diagnostics)
+    return draws if ladder.complete else restrict_support(draws, evaluator.model, Support((((1.0, 1.0), (1.0, 1.0)),)))
 
 
 def _reach_posterior(evaluator: Evaluator, anchor: Anchor, count: int, rng: np.random.Generator) -> Ladder:
@@ -65,7 +67,7 @@ def _burn_in(ladder: Ladder, evaluator: Evaluator) -> float:
         evaluator.report("burn-in")
         chain = ladder.advance(SAMPLES, thin)
         tau = thin * _autocorrelation_time(chain, ladder.powers)
-        if (lost := ladder.on_rim(ladder.walkers) > RIM_SHARE).any():
+        if (lost := ladder.truncated(ladder.walkers) > TRUNCATED_SHARE).any():
             ladder.drop(lost)
         elif (gaps := np.flatnonzero((ladder.exchange < LEAST_SWAPS) & ladder.bridgeable)).size:
             ladder.split(gaps)
@@ -91,7 +93,7 @@ def _autocorrelation_time(chain: Array, powers: Array) -> float:
     return float(np.max(len(chain) * (total.mean(0).var(0) + 4 * drift) / (total.var((0, 1)) + 1e-300)))
 
 
-def _produce(ladder: Ladder, evaluator: Evaluator, precision: float, tau: float) -> tuple[Pool, int]:
+def _produce(ladder: Ladder, evaluator: Evaluator, precision: float, tau: float) -> tuple[CombinedRungs, int]:
     """Lengthen the chains until the errors are as asked, or a limit is reached. Also returns the steps kept."""
     width, (second, posterior) = ladder.walkers[..., 0].size, ladder.spine[[1, -1]]
     allowed = np.where(np.arange(len(ladder)) == posterior, 1, 3) * precision
@@ -100,23 +102,23 @@ def _produce(ladder: Ladder, evaluator: Evaluator, precision: float, tau: float)
     chain, more, guess = np.empty((0, *ladder.walkers.shape)), SAMPLES, None
     while more > 0:
         chain = np.concatenate([chain, ladder.advance(more, thin)])[-int(KEPT * ladder.steps / thin) - 1 :]
-        pool, steps = Pool(chain, ladder.powers, guess), len(chain) * thin
-        guess = pool.fit.log_z if pool.fit.connected else None
-        shortfall = np.max(pool.log_z.error / allowed) if pool.fit.connected else 2.0
+        combined, steps = CombinedRungs(chain, ladder.powers, guess), len(chain) * thin
+        guess = combined.fit.log_z if combined.fit.connected else None
+        shortfall = np.max(combined.log_z.error / allowed) if combined.fit.connected else 2.0
         if shortfall <= 1:
             break
         wanted = int(len(chain) * min(1.15 * shortfall**2, 8)) + 1
         # Where L = 0 on most of the prior, its exact draws can be what limits the error. Thinning only wastes those.
-        scarce = not ladder.bridgeable[second] and pool.log_z.error[second] > 0.8 * pool.log_z.error[posterior]
+        scarce = not ladder.bridgeable[second] and combined.log_z.error[second] > 0.8 * combined.log_z.error[posterior]
         crowded = wanted > max(USUAL_POINTS / width, 2 * SAMPLES) and thin < (4 * tau if wanted > most else tau)
         if crowded and not scarce:
             chain, thin, wanted = chain[::-2][::-1], 2 * thin, (wanted + 1) // 2
         wanted = min(wanted, most)
         more = int(max(wanted - len(chain), wanted / KEPT - ladder.steps / thin))
         more = int(min(more, evaluator.calls_left // (thin * width)))
-        evaluator.report("sampling", pool.log_z[posterior], evaluator.calls + more * thin * width)
-    if not pool.fit.connected:
+        evaluator.report("sampling", combined.log_z[posterior], evaluator.calls + more * thin * width)
+    if not combined.fit.connected:
         raise NoResult("the rungs share too few points to be compared. Raise max_calls or walkers.")
     if shortfall > 1.2:
         warn_imprecise(shortfall, "max_calls" if len(chain) < most else "its limit of memory")
-    return pool, steps
+    return combined, steps

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...arrays import Array, effective_size, normalise, resample
 from ...evaluation import POSTERIOR, REFERENCE, powers
-from ...record import Support
+from ...run.record import Support
 from ..request import NoResult
 from .walkers import ZERO, Mover, Z, energy
 
@@ -14,7 +14,7 @@ OVERLAP = 0.5  # the effective share of a rung's points that the next rung keeps
 # Weights cannot show what a wider ensemble holds, nor can a quadrature follow a long step. So no power changes more.
 HEATING, COOLING = 2.0, 4.0
 MOST_RUNGS = 400
-RIM_SHARE = 0.02
+TRUNCATED_SHARE = 0.02
 
 
 class Ladder:
@@ -85,7 +85,7 @@ class Ladder:
             log_weight = energy(sample, here - self.powers[path[-1]])
             chosen = resample(normalise(log_weight), self.walkers.shape[1], self.mover.rng)
             walkers, recent = self._settle(sample[chosen], here)
-            if self.on_rim(walkers[None])[0] > RIM_SHARE:
+            if self.truncated(walkers[None])[0] > TRUNCATED_SHARE:
                 self.complete = False
                 break
             self._add(here, path[-1], walkers)
@@ -94,24 +94,24 @@ class Ladder:
             self.mover.evaluator.report("placing rungs")
         return path
 
-    def _settle(self, walkers: Array, power: Array) -> tuple[Array, Array]:
+    def _settle(self, walkers: Array, exponents: Array) -> tuple[Array, Array]:
         """Let resampled walkers move apart. Returns them, and a larger sample from their last steps."""
         recent = []
         for _ in range(8):
             for _ in range(2 + self.mover.dim // 2):
-                self.mover.step(walkers[None], power[None])
+                self.mover.step(walkers[None], exponents[None])
             recent.append(walkers.copy())
         return walkers, np.concatenate(recent[3:])
 
-    def _add(self, power: Array, parent: int, walkers: Array) -> None:
+    def _add(self, exponents: Array, parent: int, walkers: Array) -> None:
         if len(self) == MOST_RUNGS:
             raise NoResult(f"the ladder needs more than {MOST_RUNGS} rungs. Ask for a narrower range of T and λ.")
-        self.powers, self.parents = np.vstack([self.powers, power]), np.append(self.parents, parent)
+        self.powers, self.parents = np.vstack([self.powers, exponents]), np.append(self.parents, parent)
         self.walkers = np.concatenate([self.walkers, walkers[None]])
 
-    def on_rim(self, walkers: Array) -> Array:
+    def truncated(self, walkers: Array) -> Array:
         """The share of each rung's walkers that have run off towards infinity."""
-        return self.prior.on_rim(walkers[..., Z].reshape(-1, self.mover.dim)).reshape(len(walkers), -1).mean(1)
+        return self.prior.truncated(walkers[..., Z].reshape(-1, self.mover.dim)).reshape(len(walkers), -1).mean(1)
 
     def split(self, rungs: Array) -> None:
         """Put a new rung halfway between each of these and its parent."""

@@ -7,18 +7,18 @@ from itertools import pairwise
 import numpy as np
 
 from ...arrays import Array, log_sum_exp
-from ...estimate import REPLICATES, Estimate, Source
 from ...evaluation import POSTERIOR, REFERENCE, Points
+from ...inference.mbar import mbar
 from ...priors import Prior
-from ...record import Support
-from ..mbar import mbar
+from ...run.estimate import REPLICATES, Estimate, Source
+from ...run.record import Support
 from ..request import Draws
 from .walkers import JACOBIAN, TERMS, ZERO, Z, energy
 
-OUTERMOST = 0.003  # the most of any rung's ensemble that the rim may hold
+OUTERMOST = 0.003  # the most of any rung's ensemble that the truncated points may hold
 
 
-class Pool:
+class CombinedRungs:
     """A chain of shape (samples, rungs, walkers, columns), weighed by MBAR.
 
     Each part is a few walkers' whole histories on all the rungs, so errors include every correlation along them.
@@ -40,9 +40,9 @@ class Pool:
         z, log_l = self.walkers[:, Z], self.walkers[:, TERMS][:, 2]
         theta, log_prior, log_jacobian = prior.forward(z)
         points = Points(z, theta, np.where(log_l > ZERO, log_l, -np.inf), log_prior, log_jacobian)
-        return Draws(points, self.fit.log_weight, self.fit.replicates, support, self._rim())
+        return Draws(points, self.fit.log_weight, self.fit.replicates, support, self._truncated())
 
-    def _rim(self) -> Array:
+    def _truncated(self) -> Array:
         """The points with the most room around them. A state that leans on them is wider than the walkers went."""
         size, log_volume = len(self.walkers), self.fit.log_weight + self.walkers[:, JACOBIAN]
         lonely = np.argsort(-log_volume)[: size // 50]

@@ -1,0 +1,1 @@
+"""The expansion of the universe, and the likelihoods of the surveys that measure it."""

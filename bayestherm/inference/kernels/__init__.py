@@ -1,0 +1,1 @@
+"""Markov moves that leave an ensemble invariant."""

@@ -1,0 +1,1 @@
+"""Densities that can be fitted to weighted points, drawn from and evaluated."""

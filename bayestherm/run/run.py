@@ -1,0 +1,118 @@
+"""The run: a record of points that answers for any state, and its file."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from ..arrays import Array
+from ..errors import LikelihoodError, warn
+from ..model import Model
+from ..priors import Parameter, PriorTable
+from . import storage
+from .display import Printable, Table
+from .record import Record, Support
+from .replicates import Bootstrap, Jackknife
+from .state import Sources, State
+
+COVOLUME_SECONDS = 5.0
+_FLAGS = ("normalised", "separate", "proper", "from_prior")
+_PLAIN = ("engine", "calls", *_FLAGS, "fault", "fixed", "seed", "settings", "diagnostics", "versions")
+# Each array of the points, and its name in the file.
+_ARRAYS = {"theta": "theta", "log_l": "log_l", "log_prior": "log_prior", "log_weight": "log_weight", "truncated": "rim"}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Run(Printable, Record):
+    """The result of sampling, whichever engine made it."""
+
+    def at(
+        self, T: ArrayLike = 1.0, lam: ArrayLike = 1.0, J: Sources = None, measure: str = "flat", *, quiet: bool = False
+    ) -> State:
+        """The ensemble (L^λ π e^(J·θ))^(1/T). Arrays broadcast.
+
+        Parameters
+        ----------
+        T, lam
+            The temperature, which acts on the prior too, and the power λ of the likelihood.
+        J
+            Sources, one for each free parameter on the last axis, or a dict by name.
+        measure
+            "flat" for dⁿθ, or "covolume" for Jeffreys' √det F dⁿθ.
+        quiet
+            Do not warn of unsupported states. They are NaN all the same.
+        """
+        return State(self, T, lam, J, measure, quiet)
+
+    def table(self) -> Table:
+        title = f"Run of {self.engine}: {len(self.parameters)} parameters, {len(self.log_l):,} points"
+        title += f", {self.calls:,} likelihood calls" if self.calls else ""
+        note = f"No result: {self.fault}" if self.fault else f"Supports {self.support}."
+        return replace(self.at(quiet=True).table(), title=title, note=note)
+
+    def save(self, path: str | os.PathLike[str], *, covolume: bool | None = None) -> None:
+        """Write an HDF5 file, replacing any at `path` in one step.
+
+        Parameters
+        ----------
+        covolume
+            Whether to evaluate the model's Fisher matrix at every point, so that the file gives the covolume without
+            the model. By default that is done if it takes under 5 seconds. The run is on disk before it begins.
+        """
+        self._write(path)
+        if covolume is False or not self.covolume_pending:
+            return
+        try:
+            if covolume or self.covolume_within(COVOLUME_SECONDS):
+                self.log_covolume()
+        except (LikelihoodError, ValueError) as error:
+            warn(f"The run is saved in {path}, but without the covolume. {error}")
+        if not self.covolume_pending:
+            self._write(path)
+
+    def _write(self, path: str | os.PathLike[str]) -> None:
+        header = {key: getattr(self, key) for key in _PLAIN} | {
+            "parameters": [asdict(parameter) for parameter in self.parameters],
+            "derived": list(self.derived),
+            "support": self.support.rectangles,
+        }
+        groups: dict[str, dict[str, Any]] = {
+            "points": {stored: getattr(self, name) for name, stored in _ARRAYS.items()},
+            "derived": {str(i): values for i, values in enumerate(self.derived.values())},  # names may hold "/"
+            "columns": self.columns,
+            "replicates": asdict(self.replicates),
+            "prior": asdict(self.prior_table) if self.prior_table else {},
+            "resume": self.resume,
+        }
+        arrays = {f"{group}/{key}": x for group, items in groups.items() for key, x in items.items() if x is not None}
+        storage.write(path, header, arrays)
+
+
+def load(path: str | os.PathLike[str], model: Model | None = None) -> Run:
+    """Read a run file. `run.at` needs no model; give one for analyses that call the likelihood."""
+    header, arrays = storage.read(path)
+
+    def group(name: str) -> dict[str, Array]:
+        return {key.removeprefix(f"{name}/"): x for key, x in arrays.items() if key.startswith(f"{name}/")}
+
+    try:
+        replicates, prior = group("replicates"), group("prior")
+        found = {"log_prior": None, "rim": None} | group("points")
+        points: dict[str, Any] = {name: found[stored] for name, stored in _ARRAYS.items()}
+        run = Run(
+            **{key: header[key] for key in _PLAIN},
+            **points,
+            parameters=tuple(Parameter(**p | {"bounds": tuple(p["bounds"])}) for p in header["parameters"]),
+            derived={name: arrays[f"derived/{i}"] for i, name in enumerate(header["derived"])},
+            support=Support(tuple((tuple(T), tuple(lam)) for T, lam in header["support"])),
+            replicates=Jackknife(**replicates) if "edges" in replicates else Bootstrap(**replicates),
+            prior_table=PriorTable(**prior) if prior else None,
+            columns=group("columns"),
+            resume=group("resume"),
+        )
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"{path} is an incomplete run file ({error}).") from error
+    return run if model is None else replace(run, model=run.require_model(model, "Loading"))
