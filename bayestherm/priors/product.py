@@ -63,6 +63,12 @@ class Prior:
     def table(self) -> PriorTable | None:
         return PriorTable.of(self.factors, self.dim)
 
+    @cached_property
+    def uniform_axes(self) -> Array:
+        """Indices of the coordinates whose prior is uniform, periodic ones included."""
+        axes = [np.arange(self.dim)[where] for where, factor in self.factors if isinstance(factor, maps.Uniform)]
+        return np.concatenate([np.zeros(0, dtype=int), *axes])
+
     def forward(self, z: Array) -> tuple[Array, Array, Array]:
         """θ, ln π(θ) and ln |dθ/dz|. Beyond the maps' reach ln π is −inf."""
         inside = np.minimum(np.maximum(z, self.reach[0]), self.reach[1])

@@ -56,3 +56,8 @@ def test_the_table_knows_what_diverges():
 def test_a_joint_prior_must_match_its_density():
     with pytest.raises(ValueError, match="normalised"):
         Prior({("a", "b"): bt.Joint(lambda u: 2 * u, lambda x: np.zeros(len(x)))}, {})
+
+
+def test_the_prior_knows_its_uniform_axes():
+    priors = {"a": stats.norm(), "b": stats.uniform(), "fixed": 1.0, "c": bt.Periodic(), "d": stats.expon()}
+    assert Prior(priors, {}).uniform_axes.tolist() == [1, 2]
