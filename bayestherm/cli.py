@@ -44,6 +44,12 @@ def shared(command: Callable[..., None]) -> Callable[..., None]:
     options = [
         click.option("--out", "-o", metavar="DIR", help="Folder for the results.  [default: a new one in results/]"),
         click.option("--seed", type=click.IntRange(min=0), help="Replaces the pipeline's seed."),
+        click.option(
+            "--max-time",
+            type=click.FloatRange(min=0, min_open=True),
+            metavar="SECONDS",
+            help="End each run after this long, with what it has.",
+        ),
         click.option("--pdf", is_flag=True, help="Save each figure as PDF too."),
         click.option("--overwrite", is_flag=True, help="Replace a finished run in the folder."),
         click.option("--restart", is_flag=True, help="Discard the checkpoints of an unfinished run in the folder."),

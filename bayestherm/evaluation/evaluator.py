@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import secrets
+import time
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from contextlib import ExitStack, closing
@@ -21,9 +22,11 @@ from .points import Points
 from .progress import Progress
 from .threads import one_thread
 
+Seed = int | np.random.Generator | np.random.SeedSequence | None
+
 
 class OutOfCalls(Exception):
-    """The next batch would pass `max_calls`. None of it was evaluated."""
+    """A batch would pass `max_calls`, or `max_time` is up. The evaluator's `limit` says which."""
 
 
 class Evaluator:
@@ -31,7 +34,7 @@ class Evaluator:
 
     Parameters
     ----------
-    workers, executor, checkpoint, progress
+    max_calls, max_time, workers, executor, checkpoint, progress
         As for `bt.sample`.
     seed
         Kept as `seed`, for the caller's generator. For None that is the checkpoint's, or else a new one.
@@ -44,23 +47,29 @@ class Evaluator:
         model: Model,
         *,
         max_calls: float = np.inf,
+        max_time: float | None = None,
         workers: int | None = None,
         executor: Executor | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
         progress: bool | None = None,
-        seed: int | None = None,
+        seed: Seed = None,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
         if not (checkpoint is None or isinstance(checkpoint, str | os.PathLike)):
             raise TypeError(f"checkpoint must be the path of a file, not {checkpoint!r}.")
         self.model, self.max_calls = model, max_calls
-        self.seed = secrets.randbits(32) if seed is None else int(seed)
+        self.max_time = np.inf if max_time is None else max_time
+        if not self.max_time > 0:
+            raise ValueError(f"max_time must be a positive number of seconds, not {max_time}.")
+        self._started = time.monotonic()
+        self.seed = _whole_number(seed)
         self.calls = self.nans = self._batches = 0
         self._path, self._seeded, self._settings = checkpoint, seed is not None, settings or {}
         self._checkpoint: Checkpoint | None = None
         self._dispatcher = Dispatcher(model, workers, executor)
         self._progress = Progress(progress, "calls")
-        self._plain = checkpoint is None and self._dispatcher.pool.executor is None and not self._progress.on
+        watched = checkpoint is not None or self._progress.on or self.max_time < np.inf
+        self._plain = not watched and self._dispatcher.pool.executor is None
 
     def __enter__(self) -> Evaluator:
         with ExitStack() as stack:
@@ -81,6 +90,16 @@ class Evaluator:
     @property
     def calls_left(self) -> float:
         return self.max_calls - self.calls
+
+    @property
+    def time_left(self) -> float:
+        """Seconds until `max_time` is up: infinite without one, and 0 once it is."""
+        return max(self._started + self.max_time - time.monotonic(), 0.0)
+
+    @property
+    def limit(self) -> str:
+        """The limit that ended the run, in words."""
+        return f"max_calls = {self.max_calls:,.0f}" if self.time_left else f"max_time = {self.max_time:g} s"
 
     @property
     def shows_progress(self) -> bool:
@@ -124,10 +143,15 @@ class Evaluator:
         """The checkpoint's entry for the next batch, old or new."""
         if not name and len(theta) > self.calls_left:
             raise OutOfCalls
-        if self._checkpoint is None or not len(theta):
+        if not len(theta):
             return None
-        if (batch := self._checkpoint.recorded(self._batches, name, z, theta)) is None:
-            self._checkpoint.start(batch := Batch.new(self._batches, name, z, theta))
+        batch = self._checkpoint.recorded(self._batches, name, z, theta) if self._checkpoint else None
+        finished = batch is not None and batch.known.all()  # which a checkpoint gives back however late it is
+        if not (name or finished or self.time_left):
+            raise OutOfCalls
+        if batch is None and self._checkpoint is not None:
+            batch = Batch.new(self._batches, name, z, theta)
+            self._checkpoint.start(batch)
         return batch
 
     def _log_l(self, theta: Array, batch: Batch | None) -> Array:
@@ -149,8 +173,9 @@ class Evaluator:
         batch = batch or Batch.new(position, name, theta[:0], theta)
         edges = self._dispatcher.edges(len(theta), position)
         done = np.logical_and.reduceat(batch.known, edges[:-1])
-        if done.any():
-            self._progress.advance(int(np.diff(edges)[done].sum()), replayed=True)
+        count = int(np.diff(edges)[done].sum())
+        if count:
+            self._progress.advance(count, replayed=True)
         with closing(self._dispatcher.parts(name, theta, edges, (~done).nonzero()[0])) as parts:
             for rows, values in parts:
                 # A value that stops the run is not recorded, so that a mended likelihood can continue.
@@ -160,4 +185,17 @@ class Evaluator:
                 if self._checkpoint is not None:
                     self._checkpoint.journal.add_values(batch, rows)
                 self._progress.advance(len(rows))
+                count += len(rows)
+                if count < len(theta) and not (name or self.time_left):  # one batch of a slow likelihood can take hours
+                    self.calls += count
+                    raise OutOfCalls
         return batch.values.copy()
+
+
+def _whole_number(seed: Seed) -> int:
+    """A seed that a run and its checkpoint can record. A generator gives one, and moves on."""
+    if seed is None:
+        return secrets.randbits(32)
+    if isinstance(seed, int | float | np.number):
+        return int(seed)
+    return int(np.random.default_rng(seed).integers(2**63))

@@ -71,8 +71,7 @@ def _study(path: str | PathLike[str], settings: Settings | None, job: Job) -> St
         run = io.read(path, seed=job.seed)
         return Study({run.engine: run}, run.support)
     found = as_found(path, rng := np.random.default_rng(job.seed))
-    options: dict[str, Any] = job.options("adaptive") | settings.options("adaptive")
-    options |= {"T": settings.T, "lam": settings.lam}
+    options = job.options("adaptive", T=settings.T, lam=settings.lam, **settings.options("adaptive"))
     seed = options.pop("seed")
     run = completed(found, settings.model, None, rng, seed, {} if found.normalised else options)
     return settings.study({run.engine: run}, job, run.support)

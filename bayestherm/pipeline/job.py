@@ -27,6 +27,8 @@ class Job:
         `workers=` or `executor=`, to pass on to any function that takes them.
     checkpoints
         The folder for checkpoints, if they are kept.
+    max_time
+        Seconds for each run, in place of the pipeline's own limit.
     """
 
     seed: int
@@ -34,14 +36,17 @@ class Job:
     parallel: dict[str, Any] = field(default_factory=dict)
     checkpoints: Path | None = None
     progress: bool = False
+    max_time: float | None = None
 
     def sample(self, model: Model, name: str, engine: str = "adaptive", **options: Any) -> Run:
         """`bt.sample` with this job's seed, workers, progress and checkpoint. Each run needs a name of its own."""
         if self.progress:
             print(f"Sampling {name}", file=sys.stderr, flush=True)
-        return sample(model, self.engine or engine, **self.options(name) | options)
+        return sample(model, self.engine or engine, **self.options(name, **options))
 
-    def options(self, name: str) -> dict[str, Any]:
-        """The arguments that this job adds to `bt.sample`, for the run of that name."""
+    def options(self, name: str, **options: Any) -> dict[str, Any]:
+        """The arguments of `bt.sample` for the run of that name: this job's, with the pipeline's `options`."""
         checkpoint = self.checkpoints and self.checkpoints / f"{quote(name, safe='')}.journal"
-        return {"seed": self.seed, "checkpoint": checkpoint, "progress": self.progress, **self.parallel}
+        if self.max_time is not None:
+            options["max_time"] = self.max_time
+        return {"seed": self.seed, "checkpoint": checkpoint, "progress": self.progress, **self.parallel} | options

@@ -61,7 +61,7 @@ def run(pipeline: str | PathLike[str], out: str | PathLike[str] | None = None, *
     out
         The folder for the results. The default is a new one under results/.
     options
-        `engine`, `seed`, `pdf`, `overwrite`, `restart`, `checkpoint`, `workers`, `executor` and `progress`.
+        `engine`, `seed`, `max_time`, `pdf`, `overwrite`, `restart`, `checkpoint`, `workers`, `executor` and `progress`.
     """
     file = read(pipeline)
     settings, name = file.settings, file.path.stem
@@ -83,6 +83,7 @@ def carry_out(
     *,
     engine: str | None = None,
     seed: int | None = None,
+    max_time: float | None = None,
     pdf: bool = False,
     overwrite: bool = False,
     restart: bool = False,
@@ -95,9 +96,12 @@ def carry_out(
     seed = task.seed if seed is None else seed
     parallel = {key: x for key, x in {"workers": workers, "executor": executor}.items() if x is not None}
     command = ["bayestherm", *task.command, "--seed", str(seed), *(["--engine", engine] if engine else [])]
+    if max_time is not None:
+        command += ["--max-time", f"{max_time:g}"]
     path = default_path(task.name, overwrite) if out is None else out
     with claim(path, overwrite, restart) as folder, _collecting_warnings() as warned:
-        outcome = task.compute(Job(seed, engine, parallel, folder.checkpoints if checkpoint else None, progress))
+        checkpoints = folder.checkpoints if checkpoint else None
+        outcome = task.compute(Job(seed, engine, parallel, checkpoints, progress, max_time))
         writing.write_files(outcome, folder.draft)
         images = writing.write_figures(outcome, folder.draft, pdf)
         about = {

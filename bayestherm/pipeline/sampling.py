@@ -11,14 +11,15 @@ from ..samplers.driver import ENGINES
 from .settings import Pipeline, blaming, choose
 
 Engine = Annotated[str, AfterValidator(lambda name: choose("engine", name, ENGINES))]
-COMMON = {"precision": PositiveFloat, "max_calls": PositiveInt}
+COMMON = {"precision": PositiveFloat, "max_calls": PositiveInt, "max_time": PositiveFloat}
 
 
 class Sampling(Pipeline):
-    """`precision` and `max_calls` hold for every engine, unless its own table in `sampler` says otherwise."""
+    """`precision`, `max_calls` and `max_time` hold for every engine, unless its table in `sampler` says otherwise."""
 
     precision: PositiveFloat | None = None
     max_calls: PositiveInt | None = None
+    max_time: PositiveFloat | None = None
     sampler: dict[Engine, dict[str, Any]] = Field(default_factory=dict)
     nan_is_zero: bool = False
 
@@ -35,7 +36,7 @@ class Sampling(Pipeline):
         return checked
 
     def options(self, engine: str) -> dict[str, Any]:
-        return {"precision": self.precision, "max_calls": self.max_calls} | self.sampler.get(engine, {})
+        return {key: getattr(self, key) for key in COMMON} | self.sampler.get(engine, {})
 
 
 def _own_settings(engine: str) -> dict[str, Any]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from .. import __version__
 from ..errors import unknown, warn
-from ..evaluation import Evaluator, OutOfCalls, Points
+from ..evaluation import Evaluator, OutOfCalls, Points, Seed
 from ..model import Model
 from ..run import Run
 from ..run.estimate import REPLICATES
@@ -29,12 +29,13 @@ MOST_PARAMETERS = 200
 def sample(
     model: Model,
     engine: str = "adaptive",
-    seed: int | None = None,
+    seed: Seed = None,
     *,
     T: Range | float | None = None,
     lam: Range | float | None = None,
     precision: float | None = None,
     max_calls: int | None = None,
+    max_time: float | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
@@ -48,7 +49,7 @@ def sample(
     engine
         "adaptive", "emcee" or "dynesty".
     seed
-        One seed gives one result. Without it a seed is drawn, and kept in `run.seed`.
+        One seed gives one result. Without it, or from a NumPy `Generator`, a seed is drawn and kept in `run.seed`.
     T, lam
         The rectangle of states to support, each as (low, high); one that is left out is 1.
         With neither, the run supports λ from 0 to 2 at T = 1, and T from 0.5 to 10 at λ = 1.
@@ -56,6 +57,8 @@ def sample(
         The error wanted on ln Z at T = λ = 1. Three times as much is allowed across the range.
     max_calls
         The most likelihood calls to spend. If they run out, there is a warning, and NaN for what cannot be trusted.
+    max_time
+        The most seconds of wall time to sample for, with the same effect. Where it ends a run varies with the machine.
     workers
         The number of local processes that evaluate the likelihood, or −1 for all cores. It never changes the result.
     executor
@@ -71,6 +74,7 @@ def sample(
         raise TypeError("bt.sample takes a model: bt.Model(log_likelihood, priors).")
     support = requested_support(T, lam, model.prior.proper)
     how = {"workers": workers, "executor": executor, "checkpoint": checkpoint, "progress": progress}
+    how |= {"max_time": max_time}
     return _sample(model, engine, seed, support, precision, max_calls, options, how)
 
 
@@ -82,6 +86,7 @@ def extend(
     lam: Range | float | None = None,
     precision: float | None = None,
     max_calls: int | None = None,
+    max_time: float | None = None,
     workers: int | None = None,
     executor: Executor | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
@@ -100,6 +105,7 @@ def extend(
         rectangles += requested_support(T, lam, run.proper).rectangles
     precision = run.settings["precision"] if precision is None else precision
     how = {"workers": workers, "executor": executor, "checkpoint": checkpoint, "progress": progress}
+    how |= {"max_time": max_time}
     options |= {"earlier": run}
     return _sample(model, run.engine, run.seed, Support(rectangles), precision, max_calls, options, how)
 
@@ -107,7 +113,7 @@ def extend(
 def _sample(
     model: Model,
     engine: str,
-    seed: int | None,
+    seed: Seed,
     support: Support,
     precision: float | None,
     max_calls: int | None,
@@ -128,6 +134,8 @@ def _sample(
         raise ValueError(f"precision and max_calls must be positive, not {precision} and {max_calls}.")
     spent = options["earlier"].calls if "earlier" in options else 0
     settings = {"support": support.rectangles, "precision": precision, "max_calls": max_calls}
+    if how["max_time"] is not None:
+        settings["max_time"] = how["max_time"]
     settings |= {key: value for key, value in options.items() if not isinstance(value, Run)}
     identity = {"engine": engine, "ranges of (T, lam)": support.rectangles, "precision": precision, **options}
     with Evaluator(model, max_calls=max_calls, seed=seed, settings=identity, **how) as evaluator:
@@ -140,7 +148,7 @@ def _sample(
         except NoResult as reason:
             draws = _nothing(evaluator, str(reason))
         except OutOfCalls:
-            draws = _nothing(evaluator, f"max_calls = {max_calls:,} ran out before there was any result. Raise it.")
+            draws = _nothing(evaluator, f"{evaluator.limit} ran out before there was any result. Raise it.")
         run = draws.as_run(model, engine)
         run = replace(
             run,

@@ -42,7 +42,7 @@ def test_walks_in_many_dimensions():
 
 
 def test_max_calls_before_the_posterior_gives_no_result():
-    with pytest.warns(ReliabilityWarning, match="max_calls ran out"):
+    with pytest.warns(ReliabilityWarning, match="max_calls = 2,000 ran out"):
         run = bt.sample(box(3), "dynesty", 1, live_points=400, max_calls=2000)
     assert run.calls <= 2000 and np.isnan(run.at(quiet=True).log_z.value)
 

@@ -49,7 +49,12 @@ def draw(evaluator: Evaluator, request: Request, rng: np.random.Generator, live_
     live = round(live_points or max(least, min(INFORMATION / request.precision**2, MOST_LIVE, affordable)))
     runs: list[Descent] = []
     while live >= least:
-        first = first_points(evaluator, lambda size: cube.z(rng.normal(size=(size, dim))), live, 4 * dim + 20)
+        try:
+            first = first_points(evaluator, lambda size: cube.z(rng.normal(size=(size, dim))), live, 4 * dim + 20)
+        except OutOfCalls:
+            if not runs:
+                raise
+            break
         runs.append(_descend(cube, first, coldest, rng))
         points, birth = Points.join([run.points for run in runs]), np.concatenate([run.birth for run in runs])
         nesting = weigh(height := np.maximum(cube.height(points), FLOOR), rng, birth=birth)
@@ -72,7 +77,7 @@ def draw(evaluator: Evaluator, request: Request, rng: np.random.Generator, live_
         return replace(draws, fault=runs[0].cut)
     if shortfall > 1.2:
         full = len(points) * (1 + least / total) > MOST_POINTS
-        warn_imprecise(shortfall, f"its limit of {MOST_POINTS:,} points" if full else "max_calls")
+        warn_imprecise(shortfall, f"its limit of {MOST_POINTS:,} points" if full else evaluator.limit)
     return restrict_support(draws, evaluator.model, _sure(cube, request.support))
 
 
@@ -103,7 +108,7 @@ def _descend(cube: Cube, first: Points, coldest: float, rng: np.random.Generator
                     cut = "the likelihood still rises further out in the prior than dynesty can go. Try another engine."
                     break
         except OutOfCalls:
-            cut = "max_calls ran out before the live points reached the posterior. Raise it."
+            cut = f"{cube.evaluator.limit} ran out before the live points reached the posterior. Raise it."
     points = supply.points()
     unfinished = (cube.height(points) >= sampler.live_logl.min()) & bool(cut)
     return Descent(points, np.array(supply.births), live, cut, unfinished)

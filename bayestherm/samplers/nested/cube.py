@@ -73,7 +73,7 @@ class Cube:
         outermost = np.abs(far[which]) >= np.abs(far[:, self.open]).max(1)
         kept = np.flatnonzero(outermost & (self._log_tail(far) < np.log(RARE)))
         chosen = rng.permutation(kept)[: int(min(MOST_SCOUTS, self.evaluator.calls_left))]
-        if not len(chosen):
+        if not (len(chosen) and self.evaluator.time_left):
             return draws
         tails = self.evaluate(far[chosen])
         log_weight = log_mass[chosen] + log_normal(far[chosen]) - log_normal(y[chosen]) - self.log_density(tails.z)

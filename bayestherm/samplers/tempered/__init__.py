@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from ...arrays import Array
-from ...evaluation import Evaluator
+from ...evaluation import Evaluator, OutOfCalls
 from ...run.estimate import REPLICATES
 from ...run.record import Support
 from ..common import first_points, restrict_support, warn_imprecise
@@ -75,7 +76,7 @@ def _burn_in(ladder: Ladder, evaluator: Evaluator) -> float:
             return tau
         else:
             thin *= 2
-    raise NoResult("the chains had not settled within max_calls. Raise it, or try another engine.")
+    raise NoResult(f"the chains had not settled within {evaluator.limit}. Raise it, or try another engine.")
 
 
 def _autocorrelation_time(chain: Array, powers: Array) -> float:
@@ -101,7 +102,12 @@ def _produce(ladder: Ladder, evaluator: Evaluator, precision: float, tau: float)
     most = max(SAMPLES, min(5 * USUAL_POINTS, MOST_ENTRIES // len(ladder)) // width)
     chain, more, guess = np.empty((0, *ladder.walkers.shape)), SAMPLES, None
     while more > 0:
-        chain = np.concatenate([chain, ladder.advance(more, thin)])[-int(KEPT * ladder.steps / thin) - 1 :]
+        blocks = _advance(ladder, more, thin)
+        if not blocks and not len(chain):
+            raise OutOfCalls
+        if not blocks:
+            break
+        chain = np.concatenate([chain, *blocks])[-int(KEPT * ladder.steps / thin) - 1 :]
         combined, steps = CombinedRungs(chain, ladder.powers, guess), len(chain) * thin
         guess = combined.fit.log_z if combined.fit.connected else None
         shortfall = np.max(combined.log_z.error / allowed) if combined.fit.connected else 2.0
@@ -120,5 +126,14 @@ def _produce(ladder: Ladder, evaluator: Evaluator, precision: float, tau: float)
     if not combined.fit.connected:
         raise NoResult("the rungs share too few points to be compared. Raise max_calls or walkers.")
     if shortfall > 1.2:
-        warn_imprecise(shortfall, "max_calls" if len(chain) < most else "its limit of memory")
+        warn_imprecise(shortfall, evaluator.limit if len(chain) < most else "its limit of memory")
     return combined, steps
+
+
+def _advance(ladder: Ladder, samples: int, thin: int) -> list[Array]:
+    """More of the chains, in blocks, so that those finished are kept if the time runs out."""
+    blocks = []
+    with suppress(OutOfCalls):
+        for block in np.array_split(np.arange(samples), max(samples // SAMPLES, 1)):
+            blocks.append(ladder.advance(len(block), thin))
+    return blocks
