@@ -65,8 +65,9 @@ class Likelihood:
 
 
 class Sum(Likelihood):
-    """The likelihood of independent data sets. It has `fisher`, `pointwise` and `jacobian` if all its parts do.
+    """The likelihood of independent data sets.
 
+    It has `fisher`, `pointwise`, `jacobian`, `chi2` and `dof` if all its parts do. Otherwise they are None.
     Made by `+`, `bind` and `named`. A part whose parameters have no names takes all of θ.
     """
 
@@ -85,9 +86,11 @@ class Sum(Likelihood):
             slice(None) if own is None else np.array([self.parameters.index(name) for name in own], dtype=int)
             for own in names
         ]
-        for name in ("fisher", "pointwise", "jacobian"):
+        for name in ("fisher", "pointwise", "jacobian", "chi2"):
             if any(getattr(part, name, None) is None for part in parts):
                 setattr(self, name, None)
+        counts: list[Any] = [getattr(part, "dof", None) for part in parts]
+        self.dof = None if None in counts else sum(counts)
         sizes: list[Any] = [getattr(part, "chunk_size", None) for part in parts]
         self.chunk_size = None if None in sizes else min(sizes)  # a part without one may be slow
 
@@ -112,6 +115,10 @@ class Sum(Likelihood):
                 raise ValueError(f"A likelihood must return one real number for each point, not {values!r:.80}.")
             total += values
         return total
+
+    def chi2(self, theta: ArrayLike) -> Any:
+        """The sum of the parts' χ²."""
+        return self._apply(lambda x: np.sum([values for _, values in self._each(x, "chi2")], axis=0), theta)
 
     def fisher(self, theta: ArrayLike) -> Array:
         """The sum of the parts' Fisher matrices: shape (..., d, d)."""

@@ -43,6 +43,8 @@ class GaussianNoise(Likelihood):
         The data and their standard deviations.
     independent, log_normalisation
         Whether the data are independent given θ, and the constant that makes −χ²/2 a log density.
+    dof
+        The number of data less that of offsets. Less the free parameters too, it is the mean χ² of a best fit.
     """
 
     def __init__(
@@ -66,13 +68,18 @@ class GaussianNoise(Likelihood):
         self._noise = Noise(covariance, len(self.data), offset)
         self.sigma, self.normalised = self._noise.sigma, normalised
         self.independent, self.log_normalisation = self._noise.independent, self._noise.log_norm
+        self.dof = self._noise.dof
         self._constant = self._noise.log_norm if normalised else 0.0
         self._prediction, self._derivative, self._batched = predict, jacobian, vectorized
         self._name(parameters)
 
     def __call__(self, theta: ArrayLike) -> Any:
         """ln L."""
-        return self._constant - self._apply(self._chi2, theta) / 2
+        return self._constant - self.chi2(theta) / 2
+
+    def chi2(self, theta: ArrayLike) -> Any:
+        """χ², with any offset at its best fit."""
+        return self._apply(self._chi2, theta)
 
     def predict(self, theta: ArrayLike) -> Array:
         """The expected data, without any offset: shape (..., N)."""

@@ -42,7 +42,8 @@ class Noise:
         self._offsets, self._triangle = self._orthonormal(offset)
         pivots = np.diagonal(self._whitener) if self.correlated else self._whitener
         log_volume = np.log(pivots).sum() - np.log(np.abs(np.diagonal(self._triangle))).sum()
-        self.log_norm = float(log_volume - (size - len(self._offsets)) * LOG_2PI / 2)
+        self.dof = size - len(self._offsets)
+        self.log_norm = float(log_volume - self.dof * LOG_2PI / 2)
 
     def _orthonormal(self, offset: bool | ArrayLike) -> tuple[Array, Array]:
         """The whitened templates as orthonormal rows, and the triangle that gives them back."""

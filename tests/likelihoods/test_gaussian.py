@@ -164,3 +164,13 @@ def test_a_parameter_that_the_offset_absorbs_is_unconstrained():
     x = np.linspace(0, 1, 20)
     line = bt.likelihoods.GaussianNoise(x, 0.01, lambda p: p[0] + p[1] * x, offset=True)
     np.testing.assert_allclose(line.fisher([0.3, 1.7]), [[0, 0], [0, 20 * x.var() / 0.01]], rtol=1e-7)
+
+
+def test_chi2_and_its_degrees_of_freedom_add():
+    level = bt.likelihoods.GaussianNoise([1, 2, 6], 4, lambda x: np.full(3, x[0]), parameters=["a"])
+    shifted = bt.likelihoods.GaussianNoise([1, 2, 6], 1, lambda x: np.zeros(3), parameters=["a"], offset=True)
+    assert (level.chi2([2]), level.dof) == (17 / 4, 3)
+    assert (level + shifted).chi2([[2]]) == pytest.approx([17 / 4 + 14])
+    assert (level + shifted).dof == 5
+    other = level + bt.likelihoods.named(sum, ["a"])
+    assert other.chi2 is None and other.dof is None
