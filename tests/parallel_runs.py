@@ -14,10 +14,13 @@ import numpy as np
 from scipy import stats
 
 import bayestherm as bt
-from bayestherm.evaluation import cluster, journal
+from bayestherm.evaluation import cluster, identity, journal, recheck
 
 ENGINES = ("adaptive", "emcee", "dynesty")
 PRIORS = {"a": stats.uniform(-10, 20), "b": stats.uniform(-10, 20)}
+# With these the checks of a model cost at most CHECKS calls, which then hide no work that is done twice.
+FEW_CHECKS = [(identity, "PROBES", 4), (recheck, "POSTERIOR_DRAWS", 4), (recheck, "STATE_DRAWS", 1)]
+PROBES, CHECKS = 6, 50
 
 
 def touchy(hook=None, shift=0.0, **options):
@@ -130,4 +133,6 @@ def _doomed(engine, path, moment, allowance):
 
 
 if __name__ == "__main__":
+    for setting in FEW_CHECKS:
+        setattr(*setting)
     print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))

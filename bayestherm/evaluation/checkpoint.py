@@ -5,12 +5,14 @@ from __future__ import annotations
 import logging
 from collections import deque
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from ..arrays import Array
-from . import identity
+from ..model import ZERO
+from ..run.record import Record
+from . import identity, recheck
 from .chunks import Dispatcher
 from .journal import Batch, Journal
 
@@ -22,26 +24,46 @@ class Checkpoint:
     """A journal, verified to be this call's. One that holds no value yet is simply replaced."""
 
     def __init__(self, journal: Journal, dispatcher: Dispatcher, settings: Mapping[str, Any], max_calls: float) -> None:
-        self.journal, self.prior = journal, dispatcher.model.prior
+        self.journal, self.model, self.prior = journal, dispatcher.model, dispatcher.model.prior
         header: dict[str, Any] = identity.describe(dispatcher.model, settings) | {"max_calls": float(max_calls)}
         self.scale = np.array([np.ptp(x) for x in header["rounded"].values()][: self.prior.dim])
         self.recent: deque[Array] = deque(maxlen=100)
-        self.spare: dict[tuple[str, bytes], float] = {}
-        if not (held := [batch for batch in journal.batches + journal.abandoned if batch.known.any()]):
+        self.spare: dict[bytes, float] = {}  # ln L from attempts that took another path
+        self.edited: set[str] = set()  # derived parameters that are to be computed afresh
+        held = [batch for batch in journal.batches + journal.abandoned if batch.known.any()]
+        old = np.concatenate([[], *(batch.values[batch.known] for batch in held if not batch.name)])
+        self.old_log_l = np.where(old > ZERO, old, -np.inf)
+        if not held:
             journal.begin(header)
             return
+        moved = journal.header["processor"] != header["processor"]
         difference = (
             identity.header_difference(journal.header, header)
             or self._smaller_budget(max_calls)
-            or identity.value_difference(held, dispatcher, journal.header["processor"] != header["processor"])
+            or identity.value_difference(held, dispatcher, "", moved)
         )
         if difference:
-            raise ValueError(
-                f"The checkpoint {journal.path} is from another run: {difference}. "
-                "Give another path, or delete it to start afresh."
-            )
+            self._refuse(difference)
+        names = self.model.derived
+        self.edited = {name for name in names if identity.value_difference(journal.batches, dispatcher, name, moved)}
         journal.begin(None)
         self._keep(journal.abandoned)
+
+    def confirm(self, run: Record, probe: recheck.Probe) -> None:
+        """Check the old values that a run rests on. Only the finished run knows which: a journal has no weights."""
+        if run.fault or not len(self.old_log_l):
+            return
+        rows = recheck.telling_points(run, run.support)
+        rows = rows[np.isin(run.log_l[rows], self.old_log_l)]
+        difference = recheck.likelihood_difference(run, self.model, probe, rows)
+        if difference:
+            self._refuse(difference)
+
+    def _refuse(self, difference: str) -> NoReturn:
+        raise ValueError(
+            f"The checkpoint {self.journal.path} is from another run: {difference}. "
+            "Give another path, or delete it to start afresh."
+        )
 
     def _smaller_budget(self, max_calls: float) -> str | None:
         before = self.journal.header["max_calls"]
@@ -52,7 +74,7 @@ class Checkpoint:
         if position >= len(self.journal.batches):
             return None
         batch = self.journal.batches[position]
-        if batch.name != name or batch.z.shape != z.shape:
+        if batch.name != name or name in self.edited or batch.z.shape != z.shape:
             return None
         if len(z):
             self.recent.append(batch.z[0])
@@ -70,23 +92,25 @@ class Checkpoint:
 
     def start(self, batch: Batch) -> None:
         """Record a new batch, and fill in whatever is known at exactly its points."""
-        if later := self.journal.batches[batch.position :]:
+        later = self.journal.batches[batch.position :]
+        if any(not old.name for old in later):
             logging.getLogger("bayestherm").warning(
                 "The run departs from its checkpoint at batch %d of %d, as it may with a larger max_calls or "
                 "another release. From here on, only values at the very same points are reused.",
                 batch.position + 1,
                 len(self.journal.batches),
             )
-            self._keep(later)
-            del self.journal.batches[batch.position :]
+        self._keep(later)
+        del self.journal.batches[batch.position :]
         self.journal.add_points(batch)
-        if self.spare:
+        if self.spare and not batch.name:
             for row, point in enumerate(batch.theta):
-                if (value := self.spare.get((batch.name, point.tobytes()))) is not None:
+                value = self.spare.get(point.tobytes())
+                if value is not None:
                     batch.values[row], batch.known[row] = value, True
             self.journal.add_values(batch, np.flatnonzero(batch.known))
 
     def _keep(self, batches: list[Batch]) -> None:
-        for batch in batches:
+        for batch in (batch for batch in batches if not batch.name):
             for point, value in zip(batch.theta[batch.known], batch.values[batch.known].tolist(), strict=True):
-                self.spare[batch.name, point.tobytes()] = value
+                self.spare[point.tobytes()] = value

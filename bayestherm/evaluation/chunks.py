@@ -17,6 +17,7 @@ from itertools import pairwise
 import numpy as np
 
 from ..arrays import Array
+from ..errors import LikelihoodError
 from ..model import Model
 from .pool import Pool
 
@@ -50,8 +51,17 @@ class Functions:
 
     def chunk(self, name: str, theta: Array) -> Array:
         if name:
-            return self.model.call(self.model.derived[name], theta, what=f"Derived parameter {name!r}")
+            return self._derived(name, theta)
         return self.model.call(self.model.log_likelihood, theta)
+
+    def _derived(self, name: str, theta: Array) -> Array:
+        """NaN wherever the function fails, as it may where L = 0."""
+        try:
+            return self.model.call(self.model.derived[name], theta)
+        except (LikelihoodError, ValueError):
+            if len(theta) == 1:
+                return np.array([np.nan])
+        return np.concatenate([self._derived(name, point[None]) for point in theta])
 
     def __call__(self, task: tuple[str, Array, list[int]]) -> Array:
         """Values in the first chunks of a task: as many as begin within the time allowed."""
@@ -90,6 +100,12 @@ class Dispatcher:
         if not self.model.vectorized or len(edges := self.edges(len(theta), position)) == 2:
             return self.functions.chunk(name, theta)
         return np.concatenate([self.functions.chunk(name, theta[a:b]) for a, b in pairwise(edges.tolist())])
+
+    def probe(self, theta: Array, name: str = "", singly: bool = False) -> Array:
+        """Values at points that are no batch of the run."""
+        if not len(theta):
+            return np.empty(0)
+        return self.evaluate(name, theta, np.arange(len(theta) + 1) if singly else self.edges(len(theta), EARLY))
 
     def evaluate(self, name: str, theta: Array, edges: Array) -> Array:
         values = np.empty(len(theta))

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from ..arrays import Array
 from ..model import ZERO, Model
 from ..run.estimate import Estimate
+from ..run.record import Record
 from .checkpoint import Checkpoint
 from .chunks import Dispatcher
 from .journal import Batch, Journal
@@ -62,6 +63,9 @@ class Evaluator:
         if not self.max_time > 0:
             raise ValueError(f"max_time must be a positive number of seconds, not {max_time}.")
         self._started = time.monotonic()
+        self._held_calls, self._held_seconds, self._late = 0, 0.0, False
+        self.observer: Callable[[Array, Array], None] | None = None  # is shown θ and ln L of every batch
+        self.probes = 0  # calls spent on checks, which are not among `calls`
         self.seed = _whole_number(seed)
         self.calls = self.nans = self._batches = 0
         self._path, self._seeded, self._settings = checkpoint, seed is not None, settings or {}
@@ -89,17 +93,31 @@ class Evaluator:
 
     @property
     def calls_left(self) -> float:
-        return self.max_calls - self.calls
+        return max(self.max_calls - self._held_calls - self.calls, 0)
 
     @property
     def time_left(self) -> float:
         """Seconds until `max_time` is up: infinite without one, and 0 once it is."""
-        return max(self._started + self.max_time - time.monotonic(), 0.0)
+        return max(self._started + self.max_time - self._held_seconds - time.monotonic(), 0.0)
 
     @property
     def limit(self) -> str:
         """The limit that ended the run, in words."""
-        return f"max_calls = {self.max_calls:,.0f}" if self.time_left else f"max_time = {self.max_time:g} s"
+        if self._late or not self.time_left:
+            return f"max_time = {self.max_time:g} s"
+        return f"max_calls = {self.max_calls:,.0f}"
+
+    @contextmanager
+    def holding_back(self, calls: int, seconds: float = 0.0) -> Iterator[None]:
+        """Keep part of the budget for what has to follow the block."""
+        before = self._held_calls, self._held_seconds
+        self._held_calls += calls
+        self._held_seconds += seconds
+        try:
+            yield
+        finally:
+            self._late |= not self.time_left
+            self._held_calls, self._held_seconds = before
 
     @property
     def shows_progress(self) -> bool:
@@ -127,13 +145,30 @@ class Evaluator:
         log_l[inside] = self._log_l(theta[inside], batch)
         return Points(z, theta, log_l, log_prior, log_jacobian)
 
-    def derived(self, theta: Array) -> dict[str, Array]:
-        """The model's derived parameters, which use the workers and the checkpoint too. They are not `calls`."""
-        names, count = self.model.derived, self._progress.count
-        self.report("derived parameters", total=count + len(theta) * len(names))
-        columns = {name: self._values(name, theta, self._recorded(name, theta[:0], theta)) for name in names}
+    def derived(self, name: str, theta: Array) -> Array:
+        """A derived parameter, NaN where it fails. It uses the workers and the checkpoint too, but no `calls`."""
+        count = self._progress.count
+        self.report(f"derived parameter {name}", total=count + len(theta))
+        values = self._values(name, theta, self._recorded(name, theta[:0], theta))
         self._progress.count = count
-        return columns
+        return values
+
+    def probe(self, theta: Array, name: str = "", singly: bool = False) -> Array:
+        """ln L or a derived parameter, for a check: never taken from the checkpoint, and refused by no limit."""
+        if name:
+            return self._dispatcher.probe(theta, name, singly)
+        self.probes += len(theta)
+        self._progress.advance(len(theta))
+        return self._fresh_log_l(theta, singly)
+
+    def confirm_checkpoint(self, run: Record) -> None:
+        """Evaluate again what a finished run took from the checkpoint, by weight. These are not counted."""
+        if self._checkpoint is not None:
+            self._checkpoint.confirm(run, self._fresh_log_l)
+
+    def _fresh_log_l(self, theta: Array, singly: bool = False) -> Array:
+        values = self.model.screen(self._dispatcher.probe(theta, "", singly), theta)
+        return np.where(np.isnan(values), -np.inf, values)
 
     def report(self, stage: str, log_z: Estimate | float | None = None, total: float | None = None) -> None:
         """Tell the progress display the stage, the present ln Z and the number of calls expected in all."""
@@ -162,6 +197,8 @@ class Evaluator:
             if self.model.nan_is_zero:
                 self.nans += int(np.isnan(values).sum())
                 values[np.isnan(values)] = -np.inf
+        if self.observer is not None and len(values):
+            self.observer(theta, values)
         return values
 
     def _values(self, name: str, theta: Array, batch: Batch | None) -> Array:

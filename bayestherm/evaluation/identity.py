@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,12 @@ import numpy as np
 from ..arrays import Array
 from ..model import ZERO, Model
 from ..run.record import Record
-from . import threads
+from . import recheck, threads
 from .chunks import Dispatcher, agree
 from .journal import Batch
 
-PROBES = 6  # recorded points at which each function is evaluated again
-SAME, MOVED = 1e-8, 1e-5  # their relative tolerance, on the same kind of processor and on another
+PROBES = 100  # recorded points at which the likelihood is evaluated again, and as many with L = 0
+SAME = 1e-8  # their relative tolerance on the same kind of processor
 
 
 def describe(model: Model, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -67,38 +68,32 @@ def header_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | N
     return None
 
 
-def value_difference(batches: Sequence[Batch], dispatcher: Dispatcher, moved: bool) -> str | None:
-    """Evaluate a few recorded points again. That notices other code or data, which no hash of a function could."""
+def value_difference(batches: Sequence[Batch], dispatcher: Dispatcher, name: str, moved: bool) -> str | None:
+    """Evaluate the likelihood or a derived parameter again at recorded points, before any new work is done."""
     model = dispatcher.model
-    for name in ["", *model.derived]:
-        if not (held := [batch for batch in batches if batch.name == name and batch.known.any()]):
-            continue
-        probes = _probes(held)
-        theta, recorded = (np.array([getattr(b, key)[row] for b, row in probes]) for key in ("theta", "values"))
-        found = dispatcher.evaluate(name, theta, np.arange(len(theta) + 1))
-        allowed = (MOVED if moved else SAME) * _scale(name, recorded)
-        for i in np.flatnonzero(~agree(found, recorded, allowed)):
-            if not (model.vectorized and agree(_in_its_chunk(*probes[i], dispatcher), recorded[i], allowed[i])):
-                return (
-                    f"{f'the derived parameter {name!r}' if name else 'the likelihood'} or its data differ, giving "
-                    f"{recorded[i]:.12g} there but {found[i]:.12g} here at {model.describe(theta[i])}"
-                )
+    held = [batch for batch in batches if batch.name == name and batch.known.any()]
+    if not held:
+        return None
+    # Only the likelihood is checked once more, by weight, when the run is finished.
+    places = _places(held, recheck.POSTERIOR_DRAWS if name else PROBES)
+    theta = np.array([batch.theta[row] for batch, row in places])
+    recorded = np.array([batch.values[row] for batch, row in places])
+    probe = partial(dispatcher.probe, name=name)
+    found = probe(theta)
+    for i in recheck.differing(theta, recorded, found, probe, recheck.ROUNDING if moved else SAME, name):
+        if not (model.vectorized and agree(_in_its_chunk(*places[int(i)], dispatcher), recorded[i])):
+            return recheck.describe_difference(model, theta[i], recorded[i], found[i])
     return None
 
 
-def _scale(name: str, values: Array) -> Array:
-    """The size that rounding is measured against. For ln L, a huge constant must not hide a difference."""
-    finite = np.where(np.isfinite(values) & (values > ZERO), values, np.nan)
-    if name:
-        return np.full(len(values), np.fmax.reduce(np.abs(finite)))
-    return 100 + np.fmax.reduce(finite) - finite
-
-
-def _probes(batches: Sequence[Batch]) -> list[tuple[Batch, int]]:
-    """The highest value, the lowest, and others from first to last."""
+def _places(batches: Sequence[Batch], count: int) -> list[tuple[Batch, int]]:
+    """The highest value, the lowest, and others at random. As many again have L = 0, which a run may not keep."""
     values = np.nan_to_num(np.concatenate([batch.values[batch.known] for batch in batches]), nan=-np.inf)
+    rng = np.random.default_rng(0)
+    groups = np.flatnonzero(values > ZERO), np.flatnonzero(values <= ZERO)
+    drawn = [rng.choice(group, min(len(group), count), replace=False) for group in groups]
+    chosen = np.unique(np.concatenate([[values.argmax(), values.argmin()], *drawn]))
     starts = np.cumsum([0, *(batch.known.sum() for batch in batches)])
-    chosen = np.unique([values.argmax(), values.argmin(), *np.linspace(0, len(values) - 1, PROBES - 2, dtype=int)])
     owners = np.searchsorted(starts, chosen, side="right") - 1
     return [(batches[k], np.flatnonzero(batches[k].known)[i - starts[k]]) for i, k in zip(chosen, owners, strict=True)]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import secrets
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,12 +16,13 @@ from ..arrays import Array
 REPLICATES = 32
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Source:
     """One origin of noise, such as a run. Estimates that share a source are correlated; others are independent."""
 
     factor: float  # turns the replicates' sum of squares into a variance
     centred: bool = True
+    origin: str = field(default_factory=lambda: secrets.token_hex(16))  # a name outlasts saving and pickling
 
     @classmethod
     def jackknife(cls, count: int) -> Source:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
+import pickle
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from ..priors import Parameter, PriorTable
 from .replicates import Replicates
 
 Range = tuple[float, float]
+NAMING_POINTS = 1000
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,33 @@ class Record:
     versions: dict[str, str] = field(default_factory=dict)
     resume: dict[str, Array] = field(default_factory=dict)  # what the engine needs to extend the run
     model: Model | None = None
+
+    def __post_init__(self) -> None:
+        if not self.replicates.origin:
+            # Named by its points, so that the same seed or file gives the same source of errors again.
+            step = len(self.theta) // NAMING_POINTS + 1
+            digest = hashlib.sha256(self.theta[::step].tobytes() + self.log_l[::step].tobytes()).hexdigest()
+            object.__setattr__(self, "replicates", replace(self.replicates, origin=digest))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A run comes back from another process whatever its likelihood: if need be without it, as from a file."""
+        import cloudpickle
+
+        state = {item.name: getattr(self, item.name) for item in fields(self)}
+        try:
+            return state | {"model": cloudpickle.dumps(self.model)}
+        except Exception:  # users' objects refuse in their own ways
+            return state | {"model": pickle.dumps(None)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        try:
+            model = pickle.loads(state["model"])
+        except Exception:  # its module need not exist here
+            model = None
+        vars(self).update(state, model=model)
+
+    def __copy__(self) -> Self:
+        return replace(self)
 
     @property
     def names(self) -> tuple[str, ...]:

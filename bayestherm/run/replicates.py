@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,10 +21,11 @@ class Jackknife:
 
     edges: Array
     gain: Array | None = None
+    origin: str = ""  # runs that share points share this name, and their replicates pair up
 
     @cached_property
     def source(self) -> Source:
-        return Source.jackknife(len(self.edges) - 1)
+        return _named(Source.jackknife(len(self.edges) - 1), self.origin)
 
     def sums(self, terms: Array) -> Array:
         """Shape (..., points) to (..., 1 + replicates)."""
@@ -50,7 +51,7 @@ class Jackknife:
 
     def subset(self, keep: Array) -> Jackknife:
         edges = np.concatenate([[0], np.cumsum(keep)])[self.edges]
-        return Jackknife(edges, None if self.gain is None else self.gain[keep])
+        return replace(self, edges=edges, gain=None if self.gain is None else self.gain[keep])
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +59,11 @@ class Bootstrap:
     """Simulated repeats of the whole run. Replicate r multiplies point i's weight by `1 + changes[i, r]`."""
 
     changes: Array  # single precision is ample for a difference, and halves both memory and time
+    origin: str = ""
 
     @cached_property
     def source(self) -> Source:
-        return Source.bootstrap(self.changes.shape[1])
+        return _named(Source.bootstrap(self.changes.shape[1]), self.origin)
 
     def sums(self, terms: Array) -> Array:
         """Shape (..., points) to (..., 1 + replicates)."""
@@ -81,7 +83,11 @@ class Bootstrap:
         return np.c_[np.ones(len(index)), 1 + self.changes[index].astype(float)]
 
     def subset(self, keep: Array) -> Bootstrap:
-        return Bootstrap(self.changes[keep])
+        return replace(self, changes=self.changes[keep])
+
+
+def _named(source: Source, origin: str) -> Source:
+    return replace(source, origin=origin) if origin else source
 
 
 Replicates = Jackknife | Bootstrap

@@ -78,12 +78,13 @@ class Run(Printable, Record):
             "parameters": [asdict(parameter) for parameter in self.parameters],
             "derived": list(self.derived),
             "support": self.support.rectangles,
+            "origin": self.replicates.origin,
         }
         groups: dict[str, dict[str, Any]] = {
             "points": {stored: getattr(self, name) for name, stored in _ARRAYS.items()},
             "derived": {str(i): values for i, values in enumerate(self.derived.values())},  # names may hold "/"
             "columns": self.columns,
-            "replicates": asdict(self.replicates),
+            "replicates": asdict(self.replicates) | {"origin": None},
             "prior": asdict(self.prior_table) if self.prior_table else {},
             "resume": self.resume,
         }
@@ -99,7 +100,8 @@ def load(path: str | os.PathLike[str], model: Model | None = None) -> Run:
         return {key.removeprefix(f"{name}/"): x for key, x in arrays.items() if key.startswith(f"{name}/")}
 
     try:
-        replicates, prior = group("replicates"), group("prior")
+        replicates: dict[str, Any] = group("replicates") | {"origin": header.get("origin", "")}
+        prior = group("prior")
         found = {"log_prior": None, "rim": None} | group("points")
         points: dict[str, Any] = {name: found[stored] for name, stored in _ARRAYS.items()}
         run = Run(

@@ -15,6 +15,7 @@ import numpy as np
 from .. import __version__
 from ..errors import unknown, warn
 from ..evaluation import Evaluator, OutOfCalls, Points, Seed
+from ..evaluation.safeguards import NoisyLikelihood, Safeguards, derived_columns
 from ..model import Model
 from ..run import Run
 from ..run.estimate import REPLICATES
@@ -73,8 +74,8 @@ def sample(
     if not isinstance(model, Model):
         raise TypeError("bt.sample takes a model: bt.Model(log_likelihood, priors).")
     support = requested_support(T, lam, model.prior.proper)
-    how = {"workers": workers, "executor": executor, "checkpoint": checkpoint, "progress": progress}
-    how |= {"max_time": max_time}
+    how: dict[str, Any] = {"workers": workers, "executor": executor, "checkpoint": checkpoint, "progress": progress}
+    how["max_time"] = max_time
     return _sample(model, engine, seed, support, precision, max_calls, options, how)
 
 
@@ -96,6 +97,7 @@ def extend(
     """Take an adaptive run to a finer precision or a wider range, keeping its points. Returns a new run.
 
     `T` and `lam` add a rectangle to the range, and `max_calls` counts the new calls only. A loaded run needs `model`.
+    A model whose likelihood or prior is not the run's is refused.
     """
     model = run.require_model(model, "Extending a run")
     if not run.resume:
@@ -104,8 +106,8 @@ def extend(
     if T is not None or lam is not None or not rectangles:
         rectangles += requested_support(T, lam, run.proper).rectangles
     precision = run.settings["precision"] if precision is None else precision
-    how = {"workers": workers, "executor": executor, "checkpoint": checkpoint, "progress": progress}
-    how |= {"max_time": max_time}
+    how: dict[str, Any] = {"workers": workers, "executor": executor, "checkpoint": checkpoint, "progress": progress}
+    how["max_time"] = max_time
     options |= {"earlier": run}
     return _sample(model, run.engine, run.seed, Support(rectangles), precision, max_calls, options, how)
 
@@ -132,7 +134,8 @@ def _sample(
     max_calls = module.MAX_CALLS if max_calls is None else max_calls
     if not (precision > 0 and max_calls >= 1):
         raise ValueError(f"precision and max_calls must be positive, not {precision} and {max_calls}.")
-    spent = options["earlier"].calls if "earlier" in options else 0
+    earlier: Run | None = options.get("earlier")
+    spent = earlier.calls if earlier else 0
     settings = {"support": support.rectangles, "precision": precision, "max_calls": max_calls}
     if how["max_time"] is not None:
         settings["max_time"] = how["max_time"]
@@ -140,23 +143,32 @@ def _sample(
     identity = {"engine": engine, "ranges of (T, lam)": support.rectangles, "precision": precision, **options}
     with Evaluator(model, max_calls=max_calls, seed=seed, settings=identity, **how) as evaluator:
         rng = np.random.default_rng([evaluator.seed, spent])
+        safeguards = Safeguards(evaluator, precision)
+        safeguards.before()
+        if earlier:
+            safeguards.require_same_model(earlier, support)
         try:
             if model.prior.dim:
-                draws = module.draw(evaluator, Request(support, precision), rng, **options)
+                with evaluator.holding_back(safeguards.calls):
+                    draws = module.draw(evaluator, Request(support, precision), rng, **options)
             else:
                 draws = _single_point(evaluator, support)
-        except NoResult as reason:
+        except (NoResult, NoisyLikelihood) as reason:
             draws = _nothing(evaluator, str(reason))
         except OutOfCalls:
             draws = _nothing(evaluator, f"{evaluator.limit} ran out before there was any result. Raise it.")
         run = draws.as_run(model, engine)
+        fault = safeguards.after(run)
         run = replace(
             run,
-            calls=spent + evaluator.calls,
+            fault=fault,
+            # An extension shares its parent's points, and so its errors.
+            replicates=replace(run.replicates, origin=(earlier or run).replicates.origin),
+            calls=spent + evaluator.calls + evaluator.probes,
             seed=evaluator.seed,
             settings=settings,
             versions=_versions(engine),
-            derived=evaluator.derived(run.theta),
+            derived=derived_columns(evaluator, run),
             diagnostics=run.diagnostics | ({"nan_calls": evaluator.nans} if model.nan_is_zero else {}),
         )
         if evaluator.shows_progress:

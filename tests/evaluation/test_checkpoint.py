@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from parallel_runs import ENGINES, PRIORS, command, digest, output, quick, touchy
+from parallel_runs import CHECKS, ENGINES, FEW_CHECKS, PRIORS, PROBES, command, digest, output, quick, touchy
 from scipy import stats
 
 import bayestherm as bt
-from bayestherm.evaluation import Evaluator, chunks, identity, journal
+from bayestherm.evaluation import Evaluator, chunks, journal
 
 Z = np.random.default_rng(0).normal(size=(4, 50, 2))
 
@@ -28,6 +28,12 @@ class Counter:
         if self.points >= self.limit:
             raise KeyboardInterrupt
         self.points += len(np.atleast_2d(x))
+
+
+@pytest.fixture(autouse=True)
+def few_checks(monkeypatch):
+    for setting in FEW_CHECKS:
+        monkeypatch.setattr(*setting)
 
 
 @pytest.fixture
@@ -47,7 +53,7 @@ def test_sigkill_at_any_moment_changes_nothing(tmp_path):
     assert tuple(report) == ENGINES
     for result in report.values():
         assert set(result["statuses"]) == {-signal.SIGKILL}
-        assert result["same"] and result["earlier file kept"] and result["evaluated"] <= identity.PROBES
+        assert result["same"] and result["earlier file kept"] and result["evaluated"] <= CHECKS
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -61,7 +67,7 @@ def test_ctrl_c_loses_little_and_the_seed_is_remembered(path, engine, monkeypatc
     monkeypatch.setattr("secrets.randbits", lambda _: 8)
     run = quick(touchy(second), engine, seed=None, checkpoint=path)
     assert digest(run) == digest(whole) and run.seed == 7
-    assert first.points + second.points <= whole.calls + identity.PROBES
+    assert first.points + second.points <= whole.calls + CHECKS
 
 
 def test_a_long_batch_is_on_disk_before_it_ends(path, monkeypatch):
@@ -77,7 +83,16 @@ def test_derived_parameters_are_kept_too(path):
     model = touchy(derived={"half": lambda x: counter(x) or np.where(x[:, 0] > 0, x[:, 0], np.nan)})
     first = quick(model, checkpoint=path)
     assert digest(quick(model, checkpoint=path)) == digest(first)
-    assert counter.points <= len(first.theta) + identity.PROBES
+    assert counter.points <= len(first.theta) + CHECKS
+
+
+def test_an_edited_derived_parameter_is_computed_afresh_and_costs_no_sampling(path, caplog):
+    quick(touchy(), checkpoint=path)
+    for factor in (2, 3):
+        counter = Counter()
+        run = quick(touchy(counter, derived={"sum": lambda x, factor=factor: factor * x[:, 0]}), checkpoint=path)
+        assert np.array_equal(run.derived["sum"], factor * run.theta[:, 0])
+        assert counter.points <= CHECKS and not caplog.text
 
 
 def test_a_file_cut_or_damaged_anywhere_gives_the_same_values(path):
@@ -90,7 +105,7 @@ def test_a_file_cut_or_damaged_anywhere_gives_the_same_values(path):
         tails = {"cut": b"", "zeros": bytes(500), "flipped": bytes([whole[place] ^ 1]) + whole[place + 1 :]}
         path.write_bytes(whole[:place] + tails[damage])
         assert all(np.array_equal(a.log_l, b.log_l) for a, b in zip(evaluate(path)[0], expected, strict=True))
-        assert evaluate(path)[1] <= identity.PROBES
+        assert evaluate(path)[1] <= PROBES
 
     check()
 
@@ -98,7 +113,7 @@ def test_a_file_cut_or_damaged_anywhere_gives_the_same_values(path):
 def test_rounding_keeps_the_work(path):
     expected, _ = evaluate(path)
     found, evaluated = evaluate(path, Z * (1 + 1e-9))
-    assert evaluated <= identity.PROBES
+    assert evaluated <= PROBES
     for a, b in zip(found, expected, strict=True):
         assert np.array_equal(a.z, b.z) and np.array_equal(a.theta, b.theta) and np.array_equal(a.log_l, b.log_l)
 
@@ -107,7 +122,7 @@ def test_rounding_keeps_the_work(path):
 def test_another_processor_keeps_the_work(path):
     log_z = quick(touchy(), checkpoint=path).at().log_z.value
     result = output(command("with_checkpoint", path), OPENBLAS_CORETYPE="Nehalem")
-    assert result["evaluated"] <= identity.PROBES and result["log_z"] == pytest.approx(log_z, abs=1e-6)
+    assert result["evaluated"] <= CHECKS and result["log_z"] == pytest.approx(log_z, abs=1e-6)
 
 
 @pytest.mark.parametrize("scale", [1.0, 1e-8])
@@ -118,8 +133,8 @@ def test_a_replay_that_diverges_uses_no_wrong_value_and_loses_nothing(path, scal
     found, evaluated = evaluate(path, second)
     for points, z in zip(found, second, strict=True):
         assert np.array_equal(points.z, z) and np.array_equal(points.log_l, Evaluator(touchy()).points(z).log_l)
-    assert 1 <= evaluated <= 1 + identity.PROBES and "departs from its checkpoint at batch 2" in caplog.text
-    assert evaluate(path, first)[1] <= identity.PROBES
+    assert 1 <= evaluated <= 1 + PROBES and "departs from its checkpoint at batch 2" in caplog.text
+    assert evaluate(path, first)[1] <= PROBES
 
 
 def other_priors(**priors):
@@ -135,7 +150,6 @@ def other_priors(**priors):
         ({"T": (1, 2)}, "ranges of"),
         ({"max_calls": 10**5}, "max_calls"),
         ({"model": touchy(shift=1e-4)}, "likelihood or its data differ.* at a = "),
-        ({"model": touchy(derived={"sum": lambda x: x[:, 0]})}, "derived parameter 'sum'"),
         (other_priors(b=stats.uniform(-10, 20.001)), "prior of b"),
         (other_priors(b=bt.Periodic(-10, 10)), "periodic"),
         (other_priors(b=1.0), "fixed values"),
@@ -238,7 +252,7 @@ def test_two_jobs_cannot_share_a_path(path, monkeypatch):
         evaluator.points(Z[0])
         with pytest.raises(OSError, match="in use"):
             evaluate(link)
-    assert evaluate(link, Z[:1])[1] <= identity.PROBES
+    assert evaluate(link, Z[:1])[1] <= PROBES
 
 
 def test_all_parameters_fixed(path):
@@ -256,4 +270,4 @@ def test_an_extension_continues(path, monkeypatch):
     with pytest.raises(ValueError, match="another run"):
         quick(touchy(), T=(1, 5), precision=0.01, checkpoint=path)
     assert digest(bt.extend(run, model=touchy(second), T=(1, 5), precision=0.01, checkpoint=path)) == digest(whole)
-    assert first.points + second.points <= whole.calls - run.calls + identity.PROBES
+    assert first.points + second.points <= whole.calls - run.calls + CHECKS

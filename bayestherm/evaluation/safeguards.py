@@ -1,0 +1,110 @@
+"""What is checked of a model before, during and after sampling, whichever engine runs."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import LikelihoodError, warn
+from ..run.record import Record, Support
+from . import recheck
+from .evaluator import Evaluator
+
+FIRST_POINTS = 4  # of the prior, each evaluated twice
+FIRST_WATCH, WATCH_GROWTH = 1000, 4  # the best point is repeated after this many calls, and each time they grow so much
+STALLED = 10.0  # a best ln L that has gained less since the last watch is taken to be near the peak
+WATCH_CALLS = 24  # enough for 10^9 calls
+
+
+class NoisyLikelihood(Exception):
+    """Sampling is pointless, and might never end. The message is the run's fault."""
+
+
+class Safeguards:
+    """The checks of one run. They cost a few dozen calls, and an extension several hundred more."""
+
+    def __init__(self, evaluator: Evaluator, precision: float) -> None:
+        self.evaluator, self.model, self.precision = evaluator, evaluator.model, precision
+        self.best_theta = np.empty((0, self.model.prior.dim))
+        self.best_log_l = self.watched_log_l = -np.inf
+        self.next_watch = FIRST_WATCH
+        evaluator.observer = self._observe
+
+    @property
+    def calls(self) -> int:
+        """What the checks may take of max_calls, from first to last."""
+        return self.evaluator.probes + WATCH_CALLS + recheck.REPEATS
+
+    def before(self) -> None:
+        """Refuse a noisy likelihood or a broken derived parameter while no work is at stake."""
+        if self.evaluator.calls_left <= 2 * FIRST_POINTS + self.calls:
+            return  # too few for any result
+        probe, prior = self.evaluator.probe, self.model.prior
+        theta, log_prior, _ = prior.forward(np.random.default_rng(0).normal(size=(FIRST_POINTS, prior.dim)))
+        theta = theta[log_prior > -np.inf]
+        log_l = probe(theta)
+        reason = self._noise(theta, log_l, far=True)
+        if reason:
+            raise ValueError(f"No run was made, because {reason}")
+        allowed = theta[log_l > -np.inf]
+        for name in self.model.derived if len(allowed) else ():
+            if np.isnan(probe(allowed, name)).all():
+                _raise_failure(self.evaluator, name, allowed[:1])
+
+    def require_same_model(self, run: Record, support: Support) -> None:
+        """Refuse to add to a run the values of another likelihood or prior."""
+        difference = recheck.model_difference(run, self.model, self.evaluator.probe, support)
+        if difference:
+            raise ValueError(
+                f"This model is not the one that made the run: {difference}. "
+                "For an edited model use bt.sample(model, start=run), which takes the run only as a hint."
+            )
+
+    def after(self, run: Record) -> str | None:
+        """The run's fault, if it has one or its likelihood proves noisy. Another model's checkpoint is refused."""
+        if run.fault:
+            return run.fault
+        self.evaluator.confirm_checkpoint(run)
+        rows = recheck.posterior_rows(run, recheck.REPEATS - 1)
+        # Noise favours the best point, so that one shows even noise that is rare.
+        theta = np.vstack([run.theta[rows], self.best_theta])
+        log_l = np.append(run.log_l[rows], [self.best_log_l] * len(self.best_theta))
+        return self._noise(theta, log_l, far=False)
+
+    def _observe(self, theta: Array, log_l: Array) -> None:
+        top = log_l.argmax()
+        if log_l[top] > self.best_log_l:
+            self.best_theta, self.best_log_l = theta[[top]], log_l[top]
+        if self.evaluator.calls < self.next_watch:
+            return
+        self.next_watch = WATCH_GROWTH * self.evaluator.calls
+        climbing = self.best_log_l > self.watched_log_l + STALLED
+        self.watched_log_l = self.best_log_l
+        reason = self._noise(self.best_theta, self.evaluator.probe(self.best_theta), far=climbing)
+        if reason:
+            raise NoisyLikelihood(reason)
+
+    def _noise(self, theta: Array, log_l: Array, far: bool) -> str | None:
+        return recheck.noise(self.model, theta, log_l, self.evaluator.probe(theta), self.precision, far=far)
+
+
+def derived_columns(evaluator: Evaluator, run: Record) -> dict[str, Array]:
+    """The derived parameters of a finished run, which no failure of theirs may cost: they are NaN there."""
+    columns = {}
+    for name in evaluator.model.derived:
+        columns[name] = np.full(len(run.theta), np.nan)
+        try:
+            columns[name] = evaluator.derived(name, run.theta)
+            lost = np.isnan(columns[name]) & (run.log_l > -np.inf)
+            if lost.any():
+                _raise_failure(evaluator, name, run.theta[lost][:1])
+        except (LikelihoodError, ValueError, OSError) as error:
+            count = np.isnan(columns[name]).sum()
+            warn(f"The run is whole, but {name!r} is NaN at {count:,} of its {len(run.theta):,} points. {error}")
+    return columns
+
+
+def _raise_failure(evaluator: Evaluator, name: str, theta: Array) -> None:
+    """Raise what a NaN of a derived parameter stands for, unless the function itself returned it."""
+    model = evaluator.model
+    model.call(model.derived[name], theta, what=f"Derived parameter {name!r}")
