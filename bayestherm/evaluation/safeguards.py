@@ -98,7 +98,7 @@ def derived_columns(evaluator: Evaluator, run: Record) -> dict[str, Array]:
             lost = np.isnan(columns[name]) & (run.log_l > -np.inf)
             if lost.any():
                 _raise_failure(evaluator, name, run.theta[lost][:1])
-        except (LikelihoodError, ValueError, OSError) as error:
+        except (LikelihoodError, ValueError) as error:
             count = np.isnan(columns[name]).sum()
             warn(f"The run is whole, but {name!r} is NaN at {count:,} of its {len(run.theta):,} points. {error}")
     return columns
