@@ -101,11 +101,11 @@ class Dispatcher:
             return self.functions.chunk(name, theta)
         return np.concatenate([self.functions.chunk(name, theta[a:b]) for a, b in pairwise(edges.tolist())])
 
-    def probe(self, theta: Array, name: str = "", singly: bool = False) -> Array:
-        """Values at points that are no batch of the run."""
+    def probe(self, theta: Array, name: str = "", regrouped: bool = False) -> Array:
+        """Values at points that are no batch of the run. `regrouped` cuts them into other chunks."""
         if not len(theta):
             return np.empty(0)
-        return self.evaluate(name, theta, np.arange(len(theta) + 1) if singly else self.edges(len(theta), EARLY))
+        return self.evaluate(name, theta, self.edges(len(theta), EARLY if regrouped else 0))
 
     def evaluate(self, name: str, theta: Array, edges: Array) -> Array:
         values = np.empty(len(theta))

@@ -153,21 +153,21 @@ class Evaluator:
         self._progress.count = count
         return values
 
-    def probe(self, theta: Array, name: str = "", singly: bool = False) -> Array:
+    def probe(self, theta: Array, name: str = "", regrouped: bool = False) -> Array:
         """ln L or a derived parameter, for a check: never taken from the checkpoint, and refused by no limit."""
         if name:
-            return self._dispatcher.probe(theta, name, singly)
+            return self._dispatcher.probe(theta, name, regrouped)
         self.probes += len(theta)
         self._progress.advance(len(theta))
-        return self._fresh_log_l(theta, singly)
+        return self._fresh_log_l(theta, regrouped)
 
     def confirm_checkpoint(self, run: Record) -> None:
         """Evaluate again what a finished run took from the checkpoint, by weight. These are not counted."""
         if self._checkpoint is not None:
             self._checkpoint.confirm(run, self._fresh_log_l)
 
-    def _fresh_log_l(self, theta: Array, singly: bool = False) -> Array:
-        values = self.model.screen(self._dispatcher.probe(theta, "", singly), theta)
+    def _fresh_log_l(self, theta: Array, regrouped: bool = False) -> Array:
+        values = self.model.screen(self._dispatcher.probe(theta, "", regrouped), theta)
         return np.where(np.isnan(values), -np.inf, values)
 
     def report(self, stage: str, log_z: Estimate | float | None = None, total: float | None = None) -> None:

@@ -15,7 +15,7 @@ from ..model import ZERO, Model
 from ..run.record import Record, Support
 from .chunks import agree
 
-Probe = Callable[..., Array]  # (θ, singly=False) to values, which are never taken from a checkpoint
+Probe = Callable[..., Array]  # (θ, regrouped=False) to values, which are never taken from a checkpoint
 
 POSTERIOR_DRAWS = 400  # all miss 1% of the posterior with probability 0.99^400 = 2%
 STATE_DRAWS = 60  # at each corner of the range; all miss 5% of it with probability 5%
@@ -57,7 +57,7 @@ def differing(theta: Array, recorded: Array, found: Array, probe: Probe, toleran
     # A solver or a matrix product may answer differently in another batch, and a GPU at another time.
     again = np.argsort(~suspects, kind="stable")[:REPEATS]
     with np.errstate(invalid="ignore", divide="ignore"):
-        scatter = np.abs(probe(theta[again], singly=True) - found[again]) / scale[again]
+        scatter = np.abs(probe(theta[again], regrouped=True) - found[again]) / scale[again]
     largest = scatter[np.isfinite(scatter)].max(initial=0.0)
     return np.flatnonzero(~agree(found, recorded, allowed + SCATTER * largest * scale))
 
