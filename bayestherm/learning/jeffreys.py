@@ -10,6 +10,7 @@ from ..arrays import LOG_2PI, Array, normalise
 from ..model import Model
 from ..run import Run
 from ..run.estimate import REPLICATES, Estimate, mean_of, propagate
+from ..run.reliability import judge_weights
 from .family import Family, Point, free_points
 from .terms import pointwise
 
@@ -110,7 +111,7 @@ def gpi_log_z(run: Run, model: Model | None = None) -> Estimate:
 def reweighted_log_z(run: Run, log_ratio: Array) -> Estimate:
     """ln Z once the prior is multiplied by a ratio, given at each point of the run."""
     state, ratio = run.at(), np.exp(log_ratio)
-    if state.supported and (weight := state.weights * ratio).max() > 0.05 * weight.sum():
+    if state.supported and judge_weights(state.weights * ratio, run.truncated):
         raise ValueError("The GPI prior differs too much from the model's own across the posterior. Widen the latter.")
     return state.log_z + propagate(np.log, state.average(ratio))
 

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array, log_sum_exp
-from ..run.ensembles import TRUNCATED_SHARE
+from ..run.reliability import TRUNCATED_SHARE, Standard, Tally, judge
 from .family import Family
 from .nodes import Guide, Nodes, temper
 from .terms import pointwise
@@ -114,8 +114,15 @@ class Integrals:
 
     def good(self, base: int) -> Array:
         """Whether enough nodes stand behind each set's integrals."""
-        size = 1 / (self.watched**2 @ (1 / self.nodes.copies))
-        return self.found & self.converges & (size[:, 0] >= base / 6) & (size.min(1) >= base / 24)
+        weight, copies = self.watched, self.nodes.copies
+        each = weight / copies  # a merged node stands for that many equal ones
+        tally = Tally(weight.sum(2), np.vecdot(weight, each), each.max(2), weight @ self.nodes.truncated)
+        least_size = np.r_[base / 6, np.full(weight.shape[1] - 1, base / 24)]
+
+        def terms(index: Array) -> Iterator[Array]:
+            return (np.repeat(row, copies.astype(int)) for row in each.reshape(-1, len(copies))[index])
+
+        return self.found & ~judge(tally, terms, Standard(least_size, largest_share=1.0)).any(1)
 
     def envelope(self) -> Array:
         """ln of the nodes' weights in the mean of all these posteriors, which is what the next nodes should follow."""

@@ -10,14 +10,15 @@ import numpy as np
 
 from ..arrays import Array, effective_size, resample
 from ..run import Run
-from ..run.ensembles import TRUNCATED_SHARE
 from ..run.estimate import Estimate
+from ..run.reliability import EXPLORED, UNEXPLORED, Standard, Tally, Verdict, judge
 from .terms import Terms, slices
 
 FAINTEST = 1e-10  # points below this share of the largest weight are skipped
 FAINT = 1e-8  # weight that moves to points below this would have moved to the skipped ones too
 MOST_KEPT = 2**24  # terms kept between sweeps; more are evaluated again
 PROBES = 256
+UNEVEN = 4  # weights that are this many times less even than the run's own are still accepted
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,23 @@ class Posterior:
         top, bottom = self.run.replicates.sums(terms)
         return self.run.replicates.source.estimate(top / bottom)
 
+    @property
+    def standard(self) -> Standard:
+        """What is asked of the weights without some data. They cannot be more even than the run's own."""
+        size = effective_size(self.weight)
+        harmless = max(EXPLORED.harmless_share, UNEVEN * self.weight.max())
+        # For 4,000 draws this limit on one point's share is what a Pareto tail of shape 0.7 gives.
+        largest = max(1.5 / np.sqrt(size), harmless)
+        return Standard(min(UNEXPLORED.least_size, size / UNEVEN), largest, harmless_share=harmless)
+
+    def reweighted(self, log_q: Callable[[Array], Array], columns: Array) -> Iterator[Array]:
+        """The weights times 1/q, for each of these columns of `log_q(terms)`."""
+        step = max(MOST_KEPT // len(self.index), 1)
+        for start in range(0, len(columns), step):
+            chosen = np.concatenate([log_q(values)[:, columns[start : start + step]].T for _, values in self], 1)
+            for row in chosen:
+                yield self.weight * np.exp(row.min() - row)
+
     def drop(self, log_q: Callable[[Array], Array]) -> ImportanceLoo:
         """Reweight by 1/q, for each column of `log_q(terms)`."""
         centre = log_q(self.terms.evaluate(self.run.theta[self.index[[self.weight.argmax()]]]))[0]
@@ -75,12 +93,8 @@ class Posterior:
             squares += np.einsum("mi,mi->i", work, work)
             largest = np.maximum(largest, work.max(0))
         sums, truncated = sums[:, :-1], sums[:, -1]
-        # Heavy tails show as few effective points, or as one point with a large share.
-        # For 4,000 draws the limit on that share is what a Pareto tail of shape 0.7 gives.
-        size = effective_size(self.weight)
-        trusted = sums[:, 0] ** 2 / squares >= min(100, size / 4)
-        trusted &= largest / sums[:, 0] <= max(1.5 / np.sqrt(size), 0.01, 4 * self.weight.max())
-        trusted &= truncated / sums[:, 0] <= TRUNCATED_SHARE
+        tally = Tally(sums[:, 0], squares, largest, truncated)
+        trusted = judge(tally, lambda index: self.reweighted(log_q, index), self.standard) == Verdict.SOUND
         with np.errstate(invalid="ignore", divide="ignore"):
             loss = np.log(sums / total) - centre[:, None]
         trusted &= np.isfinite(loss).all(1)

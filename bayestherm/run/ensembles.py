@@ -8,23 +8,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array
+from . import reliability
 from .record import Record
+from .reliability import TRUNCATED_SHARE, Standard, Tally, Verdict
 
 BLOCK = 2**16  # states × points handled at once: what stays in a processor's cache
 GROUP = 64  # states that share one reading of the replicates, which would otherwise be most of the cost
 CUT = -200.0  # weights below e^CUT of the largest are exactly 0, which also avoids slow denormal arithmetic
-TRUNCATED_SHARE = 0.005
+NAT = 1.0  # energies that spread less than this are judged against it
+LEVEL = 0.01  # and those that differ by less than this are level
 LARGEST_STRETCH = 0.03
-# Inside its range an engine has looked for trouble. Outside it the weights are the only evidence, so more is asked.
-LEAST_SIZE = {True: 30.0, False: 100.0}
-LARGEST_SHARE = {True: 0.1, False: 0.025}
+EDGE_SHARE = 0.001  # the most that the outermost point may hold, outside the range, if it is also the heaviest
+SPIKE_SLACK = 2.0  # one point may hold this many times more of the heat capacity than of Z
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
     """A few states. Arrays have shape (states, points)."""
 
-    rows: slice
+    rows: Array
     weight: Array  # the largest is 1
     exponent: Array  # −Φ_J/T, less its offset
 
@@ -42,7 +44,9 @@ class Ensembles:
                 "bt.thermo.degeneracy names the directions that the data do not constrain."
             )
         self.has_zeros = bool(self.columns[3].any())
-        self.centre = record.theta[np.argmax(record.log_l)]
+        # The peak of L alone may lie so far along a flat direction that it would cost the parameters their digits.
+        self.best = np.argmax(record.log_l + self.columns[1])
+        self.centre = record.theta[self.best]
         self.powers, self.features = np.c_[lam / T, 1 / T], self.columns[:2]  # their product is the exponent
         if (pushed := J.any(0)).any():
             self.powers = np.c_[self.powers, J[:, pushed] / T[:, None]]
@@ -52,15 +56,19 @@ class Ensembles:
         self.in_range = record.support.contains(T, lam) & ~J.any(1) & (not covolume)
 
     def __iter__(self) -> Iterator[Block]:
+        return self.blocks(np.arange(len(self.T)))
+
+    def blocks(self, states: Array) -> Iterator[Block]:
+        """These states, a few at a time."""
         step = max(1, BLOCK // len(self.log_volume))
-        for start in range(0, len(self.T), step):
-            rows = slice(start, start + step)
+        for start in range(0, len(states), step):
+            rows = states[start : start + step]
             exponent = self.powers[rows] @ self.features
             log_weight = self._weigh(rows, slice(None), exponent)
             log_weight -= log_weight.max(1, keepdims=True)
             yield Block(rows, _exponentiate(log_weight), exponent)
 
-    def _weigh(self, rows: Array | slice, points: slice, exponent: Array, out: Array | None = None) -> Array:
+    def _weigh(self, rows: Array, points: slice, exponent: Array, out: Array | None = None) -> Array:
         """ln of the weights."""
         log_weight = np.add(exponent, self.log_volume[points], out=out)
         if self.has_zeros:
@@ -75,12 +83,26 @@ class Ensembles:
                 [np.stack([sums(b.weight * f) for f in terms(b)], 1) / sums(b.weight)[:, None] for b in self]
             )
 
+    def judge_averages(
+        self, states: Array, deviations: Callable[[Block], Iterator[Array]], error: Array, unit: Array, inside: Standard
+    ) -> Array:
+        """The verdict on each f − ⟨f⟩ that `deviations` yields, at these states. Arrays have shape (states, terms)."""
+        verdict = np.zeros(error.shape, dtype=int)
+        standard = inside.where(self.in_range, reliability.UNEXPLORED_AVERAGE)
+        for block in self.blocks(states):
+            rows = block.rows
+            for i, gap in enumerate(deviations(block)):
+                verdict[rows, i] = reliability.judge_average(
+                    block.weight, gap, self.record.truncated, standard[rows], error[rows, i], unit[rows, i]
+                )
+        return verdict
+
     def moments(self) -> Moments:
         groups = np.array_split(np.arange(len(self.T)), -(-len(self.T) // max(GROUP, BLOCK // len(self.log_volume))))
         with np.errstate(all="ignore"):
             moments = Moments(*map(np.concatenate, zip(*map(self._moments, groups), strict=True)))
         if self.record.from_prior and self.columns[1].any() and (self.T > 1).any():
-            moments.good[self._prior_stretch() > LARGEST_STRETCH] = False
+            moments.verdict[self._prior_stretch() > LARGEST_STRETCH] = Verdict.TRUNCATED
         return moments
 
     def _prior_stretch(self) -> Array:
@@ -97,21 +119,38 @@ class Ensembles:
 
     def _moments(self, rows: Array) -> tuple[Array, ...]:
         top, centre = self._peaks(rows)
-        (total, first, second, log_l), squares, truncated, spike = self._sums(rows, top, centre)
+        (total, first, second, log_l), squares, cut, spike = self._sums(rows, top, centre)
         first, log_l = first / total, log_l / total
         variance = second / total - first**2
-        mean, whole = centre[:, None] + first, total[:, 0]
-        size, in_range = whole**2 / squares, self.in_range[rows]
-        good = (size >= np.where(in_range, LEAST_SIZE[True], LEAST_SIZE[False])) & (top > -1e299)
-        # Heavy tails show as one point with a large share of Z or of the heat capacity.
-        allowed = whole * np.where(in_range, LARGEST_SHARE[True], LARGEST_SHARE[False])
-        good &= (allowed >= 1) & (truncated <= TRUNCATED_SHARE * whole)
-        allowed *= 2 * np.maximum(variance[:, 0], 1)
+        mean, whole, shift = centre[:, None] + first, total[:, 0], first[:, 0]
+
+        def weights(index: Array) -> Iterator[Array]:
+            return (weight for block in self.blocks(rows[index]) for weight in block.weight)
+
+        standard = reliability.EXPLORED.where(self.in_range[rows], reliability.UNEXPLORED)
+        verdict = reliability.judge(Tally(whole, squares, np.ones(len(rows)), cut[0]), weights, standard)
+        verdict[top <= -1e299] = Verdict.FEW_POINTS  # L = 0 at every point
+        # Weights that grow right up to the last point go on growing beyond it. The runs that by chance stop short
+        # have the lightest tails and the worst answers, so no fit would catch them.
+        outward = (verdict == Verdict.SOUND) & ~self.in_range[rows]
+        outward &= (shift > LEVEL) & (EDGE_SHARE * whole < 1)
+        for block in self.blocks(rows[outward]):
+            at_edge = block.weight.argmax(1) == block.exponent.argmin(1)
+            verdict[np.searchsorted(rows, block.rows[at_edge])] = Verdict.TRUNCATED
+
         # The spike was measured from the heaviest point and not from the mean. Its bound settles most cases.
-        if (doubt := good & ((np.sqrt(spike) + np.abs(first[:, 0])) ** 2 > allowed)).any():
+        scale = whole * np.maximum(variance[:, 0], NAT)
+        spike = (np.sqrt(spike) + np.abs(shift)) ** 2 / scale
+        energy = reliability.EXPLORED_ENERGY.where(self.in_range[rows], reliability.UNEXPLORED_AVERAGE)
+        doubt = (verdict == Verdict.SOUND) & (spike > energy.harmless_share)
+        if doubt.any():
             again = self._terms(rows[doubt], top[doubt], mean[doubt, 0])
-            good[doubt] = np.max([terms[2].max(1) for _, terms in again], 0) <= allowed[doubt]
-        return np.log(total) + top[:, None], mean, variance, log_l, size, good
+            spike[doubt] = np.max([terms[2].max(1) for _, terms in again], 0) / scale[doubt]
+        # A heavy tail shows in the heat capacity before it shows in Z.
+        verdict[doubt & (spike > SPIKE_SLACK * standard.largest_share)] = Verdict.HEAVY_TAIL
+        cut_variance = cut[2] - 2 * shift * cut[1] + shift**2 * cut[0]
+        settled = (spike <= energy.harmless_share) & (cut_variance <= TRUNCATED_SHARE * scale)
+        return np.log(total) + top[:, None], mean, variance, log_l, whole**2 / squares, verdict, settled
 
     def _tiles(self, rows: Array) -> list[slice]:
         """Runs of points that are short enough for these states to share one pass over the replicates."""
@@ -145,15 +184,16 @@ class Ensembles:
             yield tile, terms
 
     def _sums(self, rows: Array, top: Array, centre: Array) -> tuple[Array, Array, Array, Array]:
-        """The terms' sums with their replicates, Σ w², Σ w of the truncated points, and the largest w gap²."""
+        """The terms' sums with replicates, Σ w², the first three over the truncated points, and the largest w gap²."""
         record, sums = self.record, np.zeros((1, 1, 1))
-        squares, truncated, spike = np.zeros((3, len(rows)))
+        squares, spike = np.zeros((2, len(rows)))
+        truncated = np.zeros((3, len(rows)))
         for tile, terms in self._terms(rows, top, centre):
             sums = sums + record.replicates.partial_sums(terms, tile)
             squares += np.vecdot(terms[0], terms[0])
             spike = np.maximum(spike, terms[2].max(1))
             if record.truncated is not None and record.truncated[tile].any():
-                truncated += terms[0] @ record.truncated[tile]
+                truncated += terms[:3, :, record.truncated[tile]].sum(-1)
         return sums, squares, truncated, spike
 
 
@@ -172,4 +212,5 @@ class Moments:
     variance: Array
     log_l: Array
     ess: Array
-    good: Array
+    verdict: Array  # on the weights
+    settled: Array  # whether cheap bounds show that the energy's mean and variance are sound too

@@ -14,6 +14,10 @@ from numpy.typing import ArrayLike
 from ..arrays import Array
 
 REPLICATES = 32
+ROUNDING = 1e-13  # a relative error below this comes from arithmetic, not from sampling
+UNSEEN = 1e-6  # and is not printed, if it is smaller than this too
+DIGITS = 16  # that a float holds
+Shift = Callable[[Array, Array, Any, Any], Array]
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,9 @@ class Estimate:
             size = np.abs(self.value)
             unit = np.where((size > 1e100) | ((size < 1e-100) & (size > 0)), size, 1.0)  # or squares leave the range
             variance = sum(source.variance(shifts / unit[..., None]) for source, shifts in self.shifts.items())
-            return np.where(np.isinf(self.value), 0.0, unit * np.sqrt(variance + 0 * self.value))[()]
+            error = unit * np.sqrt(variance + 0 * self.value)
+            error = np.where(error > 0, np.maximum(error, np.spacing(size)), error)  # no finer than the float itself
+            return np.where(np.isinf(self.value), 0.0, error)[()]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -82,30 +88,32 @@ class Estimate:
         both = {"value": self.value, "error": self.error}
         return {key: np.where(np.isfinite(x), x, np.array(None)).tolist() for key, x in both.items()}
 
-    def _combine(self, other: Estimate | ArrayLike, op: Callable[[Any, Any], Any]) -> Estimate:
-        pair = (self, other if isinstance(other, Estimate) else Estimate(other))
+    def _combine(self, other: Estimate | ArrayLike, op: Callable[[Any, Any], Any], shift: Shift) -> Estimate:
+        """`shift(a, b, da, db)` is op(a + da, b + db) − op(a, b), in a form that keeps the digits of small shifts."""
+        other = other if isinstance(other, Estimate) else Estimate(other)
+        a, b = np.asarray(self.value)[..., None], np.asarray(other.value)[..., None]
         with np.errstate(invalid="ignore", divide="ignore"):
-            value = np.asarray(op(pair[0].value, pair[1].value))
+            value = np.asarray(op(self.value, other.value))
             shifts = {
-                source: op(*(np.asarray(x.value)[..., None] + x.shifts.get(source, 0) for x in pair)) - value[..., None]
-                for source in {**pair[0].shifts, **pair[1].shifts}
+                source: shift(a, b, self.shifts.get(source, 0), other.shifts.get(source, 0)) + 0 * value[..., None]
+                for source in {**self.shifts, **other.shifts}
             }
         return Estimate(value, shifts)
 
     def __add__(self, other: Estimate | ArrayLike) -> Estimate:
-        return self._combine(other, operator.add)
+        return self._combine(other, operator.add, lambda a, b, da, db: da + db)
 
     def __sub__(self, other: Estimate | ArrayLike) -> Estimate:
-        return self._combine(other, operator.sub)
+        return self._combine(other, operator.sub, lambda a, b, da, db: da - db)
 
     def __mul__(self, other: Estimate | ArrayLike) -> Estimate:
-        return self._combine(other, operator.mul)
+        return self._combine(other, operator.mul, lambda a, b, da, db: a * db + da * (b + db))
 
     def __truediv__(self, other: Estimate | ArrayLike) -> Estimate:
-        return self._combine(other, operator.truediv)
+        return self._combine(other, operator.truediv, lambda a, b, da, db: (da - a / b * db) / (b + db))
 
     def __pow__(self, other: Estimate | ArrayLike) -> Estimate:
-        return self._combine(other, operator.pow)
+        return self._combine(other, operator.pow, lambda a, b, da, db: (a + da) ** (b + db) - a**b)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -149,12 +157,13 @@ def _text(value: float, error: float, spec: str) -> str:
         return f"{value:{spec}} ± {error:{spec}}"
     if not np.isfinite(error):
         return f"{value:.6g} ± {error}"
-    if error <= 1e-13 * abs(value):
-        return f"{value + 0:.6g}"
+    if error <= min(ROUNDING * abs(value), UNSEEN):
+        whole_digits = len(f"{abs(value):.0f}")
+        return f"{value + 0:.{np.clip(whole_digits + 3, 6, DIGITS)}g}"
     last = int(np.floor(np.log10(error))) - 1
     if -7 <= last <= 3:
         return f"{value:.{max(-last, 0)}f} ± {error:.{max(-last, 0)}f}"
-    digits = max(int(np.floor(np.log10(max(abs(value), error)))) - last, 1)
+    digits = np.clip(int(np.floor(np.log10(max(abs(value), error)))) - last, 1, DIGITS)
     return f"{value:.{digits}e} ± {error:.1e}"
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,11 +12,13 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array, resample
 from ..errors import unknown, warn
+from . import reasons
 from .display import Printable, Table
-from .ensembles import Block, Ensembles
+from .ensembles import NAT, Block, Ensembles
 from .estimate import Estimate
 from .record import Record
-from .summary import Summary, covariance, summarise
+from .reliability import EXPLORED_AVERAGE, EXPLORED_ENERGY, Standard, pareto_k
+from .summary import Summary, columns_of, covariance, marginal
 
 Sources = ArrayLike | Mapping[str, ArrayLike] | None
 MEASURES = ("flat", "covolume")
@@ -26,6 +29,7 @@ class State(Printable):
     """The ensemble p ∝ (L^λ π e^(J·θ))^(1/T), or an array of them. Made by `Run.at`.
 
     Each quantity is an `Estimate` with the shape of the states, and NaN where the run does not support the state.
+    An average can be NaN in a supported state, if the points that carry it fail the test that the weights passed.
     With Φ = −λ ln L − ln π − J·θ, they follow Kuntz et al. (2024).
     """
 
@@ -47,16 +51,25 @@ class State(Printable):
             run, np.ravel(self.T), np.ravel(self.lam), self.J.reshape(count, -1), measure == "covolume"
         )
         self._T, self._lam = self._all.T[:, None], self._all.lam[:, None]
+        self._offset = self._all.offset.reshape(self.shape)  # added last, so that it costs the errors no digits
         self._moments = self._all.moments()
-        self._good = self._moments.good & (run.fault is None) & (run.proper | (self._all.lam > 0))
-        if not self._all.lam.all():
-            self._good &= (self._all.lam > 0) | (self._exact_log_z0 != np.inf)
-        if run.log_prior is None:
-            self._good &= self._all.T == 1
-        if not run.separate:
-            self._good &= self._all.lam == 1
-        if not self._good.all():
-            self._warn_unsupported()
+        obstacles = self._obstacles()
+        self._good = ~np.any(list(obstacles.values()), 0)
+        if not self._good.all() and not quiet:
+            self._warn(reasons.unsupported(self._all, obstacles))
+
+    def _obstacles(self) -> dict[str, Array]:
+        """Each reason for which a state can be unsupported, the most basic first, and the states that it holds for."""
+        run, T, lam = self.run, self._all.T, self._all.lam
+        infinite = (lam == 0) & (self._exact_log_z0 == np.inf) if not lam.all() else np.zeros(len(T), dtype=bool)
+        return {
+            reasons.FAULT: np.full(len(T), run.fault is not None),
+            reasons.IMPROPER: (lam == 0) & (not run.proper),
+            reasons.INFINITE: infinite,
+            reasons.NO_PRIOR: (T != 1) & (run.log_prior is None),
+            reasons.NOT_SEPARATE: (lam != 1) & (not run.separate),
+            **{text: self._moments.verdict == verdict for verdict, text in reasons.WEIGHTS.items()},
+        }
 
     def _warn(self, message: str) -> None:
         """At most one warning for a whole array of states."""
@@ -64,23 +77,70 @@ class State(Printable):
             warn(message)
         self._quiet = True
 
-    def _warn_unsupported(self) -> None:
-        if self.run.fault:
-            return self._warn(f"Every result of this run is NaN: {self.run.fault}")
-        bad = np.flatnonzero(~self._good)
-        T, lam, J = self._all.T[bad[0]], self._all.lam[bad[0]], self._all.J[bad[0]]
-        first = f"T = {T:g}, λ = {lam:g}" + (f", J = {J.tolist()}" if J.any() else "")
-        others = f" and {len(bad) - 1} more" if len(bad) > 1 else ""
-        return self._warn(
-            f"NaN at {first}{others}: too few effective points, heavy-tailed weights, or an infinite Z. "
-            f"This run supports {self.run.support}. To widen that, pass T=(low, high) and lam=(low, high) "
-            "to bt.sample or bt.extend."
-        )
-
     def _estimate(self, stack: Array, known: bool | Array = True) -> Estimate:
         """From shape (states, ..., 1 + replicates), with NaN where the state is unsupported or the value unknown."""
         keep = (self._good & known).reshape(-1, *[1] * (stack.ndim - 1))
         return self.run.replicates.source.estimate(np.where(keep, stack, np.nan).reshape(self.shape + stack.shape[1:]))
+
+    def _judge(
+        self,
+        estimate: Estimate,
+        deviations: Callable[[Block], Iterator[Array]],
+        unit: ArrayLike,
+        standard: Standard,
+        doubtful: Array | bool = True,
+    ) -> Array:
+        """The verdict on each finite average in the estimate, at the doubtful states: shape (states, averages)."""
+        finite = np.isfinite(estimate.value).reshape(len(self._good), -1)
+        states = np.flatnonzero(finite.any(1) & doubtful)
+        error, unit = np.reshape(estimate.error, finite.shape), np.broadcast_to(unit, finite.shape)
+        return finite * self._all.judge_averages(states, deviations, error, unit, standard)
+
+    def _screen(self, estimate: Estimate, names: Sequence[str], verdict: Array) -> Estimate:
+        """The estimate, with NaN and a warning where the verdict is against it."""
+        if not verdict.any():
+            return estimate
+        self._warn(reasons.unsound(self._all, names, verdict))
+        return estimate * np.where(verdict, np.nan, 1.0).reshape(estimate.shape)
+
+    def _screen_columns(self, estimate: Estimate, names: Sequence[str], columns: Array, power: int = 1) -> Estimate:
+        """`_screen` for the means, or with a power of 2 the variances, of columns of shape (names, points)."""
+
+        def deviations(block: Block) -> Iterator[Array]:
+            total = block.weight.sum(1)
+            for column in columns:
+                gap = column - (block.weight @ column / total)[:, None]
+                yield gap if power == 1 else gap * gap
+
+        with np.errstate(all="ignore"):
+            # A count that is nearly always the same is well known, however few points differ.
+            distances = (np.abs(column - column[self._all.best]) for column in columns)
+            steps = np.array([x.min(where=x > 0, initial=x.max()) for x in distances])
+            verdict = self._judge(estimate, deviations, steps**power, EXPLORED_AVERAGE)
+        return self._screen(estimate, names, verdict)
+
+    @cached_property
+    def _energy_verdict(self) -> Array:
+        """On the variance of the energy, and so on its mean, whose error that is."""
+        variance, doubtful = self._estimate(self._moments.variance), ~self._moments.settled
+        return self._judge(variance, lambda b: iter([self._energy_gap(b) ** 2]), NAT, EXPLORED_ENERGY, doubtful)
+
+    def _screen_energy(self, estimate: Estimate, name: str) -> Estimate:
+        return self._screen(estimate, [name], self._energy_verdict * np.isfinite(estimate.value).reshape(-1, 1))
+
+    def _screen_log_l(self, estimate: Estimate, name: str, gap: Callable[[Block], Array]) -> Estimate:
+        """`_screen` for a moment of ln L. At λ = 0 that is no part of the energy, and may have any tail."""
+        standard = EXPLORED_ENERGY.where(self._all.lam > 0, EXPLORED_AVERAGE)
+        return self._screen(estimate, [name], self._judge(estimate, lambda block: iter([gap(block)]), NAT, standard))
+
+    def _energy_gap(self, block: Block) -> Array:
+        return block.exponent - self._moments.mean[block.rows, :1]
+
+    def _log_l_gap(self, block: Block) -> Array:
+        return self._all.columns[0] - self._moments.log_l[block.rows, :1]
+
+    def _tempered_gap(self, block: Block) -> Array:
+        return (self._lam / self._T)[block.rows] * self._log_l_gap(block)
 
     @property
     def _has_prior(self) -> bool:
@@ -95,6 +155,12 @@ class State(Printable):
     def ess(self) -> Any:
         """The effective number of points behind each state. It does not allow for correlation along a chain."""
         return self._moments.ess.reshape(self.shape)[()]
+
+    @cached_property
+    def pareto_k(self) -> Any:
+        """The shape of the tail of each state's weights. Above 0.7 the tail is too heavy, unless it holds little."""
+        shapes = [pareto_k(weight) for block in self._all for weight in block.weight]
+        return np.reshape(shapes, self.shape)[()]
 
     @cached_property
     def _exact_log_z0(self) -> Array:
@@ -136,7 +202,7 @@ class State(Printable):
     @cached_property
     def relative_log_z(self) -> Estimate:
         """ln Z, up to one unknown constant if the run has no normalisation. Its differences are always meaningful."""
-        return self._estimate(self._log_z + self._all.offset[:, None])
+        return self._estimate(self._log_z) + self._offset
 
     @cached_property
     def log_z(self) -> Estimate:
@@ -151,17 +217,20 @@ class State(Printable):
     @cached_property
     def enthalpy(self) -> Estimate:
         """H = ⟨Φ⟩."""
-        return self._estimate(-self._T * (self._moments.mean + self._all.offset[:, None]), self._has_prior)
+        mean = self._estimate(self._moments.mean, self._has_prior) + self._offset
+        return self._screen_energy(mean, "H") * -self.T
 
     @cached_property
     def entropy(self) -> Estimate:
         """S = −⟨ln p⟩ = ln Z + H/T."""
-        return self._estimate(self._log_z - self._moments.mean, self._has_prior and self.run.normalised)
+        entropy = self._estimate(self._log_z - self._moments.mean, self._has_prior and self.run.normalised)
+        return self._screen_energy(entropy, "S")
 
     @cached_property
     def heat_capacity(self) -> Estimate:
         """C = Var(Φ)/T²."""
-        return self._estimate(self._moments.variance, self._has_prior)
+        variance = self._estimate(self._moments.variance, self._has_prior)
+        return self._screen_energy(variance, "n_eff")
 
     @cached_property
     def n_eff(self) -> Estimate:
@@ -171,12 +240,16 @@ class State(Printable):
     @cached_property
     def kl(self) -> Estimate:
         """The Kullback–Leibler divergence from the ensemble at λ = 0, in nats."""
-        return self._estimate(self._lam / self._T * self._moments.log_l - self._log_ratio, self.run.normalised)
+        kl = self._estimate(self._lam / self._T * self._moments.log_l - self._log_ratio, self.run.normalised)
+        # Where the energy is sound, so is the likelihood's part of it.
+        doubtful = self._energy_verdict[:, 0] != 0
+        verdict = self._judge(kl, lambda block: iter([self._tempered_gap(block)]), NAT, EXPLORED_ENERGY, doubtful)
+        return self._screen(kl, ["KL"], verdict)
 
     @cached_property
     def delta_g(self) -> Estimate:
         """ΔG = −T ln(Z/Z at λ = 0): the least work that turns the prior into this ensemble."""
-        return self._estimate(-self._T * self._log_ratio - self._lam * self._all.log_l_offset, self.run.normalised)
+        return self._estimate(-self._T * self._log_ratio, self.run.normalised) - self.lam * self._all.log_l_offset
 
     @cached_property
     def _holds_zeros(self) -> Array:
@@ -185,8 +258,8 @@ class State(Printable):
     @cached_property
     def mean_log_l(self) -> Estimate:
         """⟨ln L⟩ = −∂G/∂λ."""
-        mean = np.where(self._holds_zeros, -np.inf, self._moments.log_l + self._all.log_l_offset)
-        return self._estimate(mean, self.run.separate)
+        mean = self._estimate(np.where(self._holds_zeros, -np.inf, self._moments.log_l), self.run.separate)
+        return self._screen_log_l(mean, "⟨ln L⟩", self._log_l_gap) + self._all.log_l_offset
 
     @cached_property
     def _covariances(self) -> tuple[Array, Array]:
@@ -194,9 +267,9 @@ class State(Printable):
         log_l, mean = self._moments.log_l, self._moments.mean
 
         def terms(block: Block) -> Iterator[Array]:
-            gap = self._all.columns[0] - log_l[block.rows, :1]
+            gap = self._log_l_gap(block)
             yield gap * gap
-            yield gap * (block.exponent - mean[block.rows, :1])
+            yield gap * self._energy_gap(block)
 
         square, product = self._all.averages(terms).transpose(1, 0, 2)
         shift = log_l - log_l[:, :1] if self.run.separate else np.nan
@@ -205,41 +278,66 @@ class State(Printable):
     @cached_property
     def dimension(self) -> Estimate:
         """2 Var(λ ln L)/T², the likelihood's share of n_eff. The two agree under a flat prior."""
-        return self._estimate(2 * (self._lam / self._T) ** 2 * self._covariances[0])
+        variance = self._estimate((self._lam / self._T) ** 2 * self._covariances[0])
+        return 2 * self._screen_log_l(variance, "The dimension", lambda b: self._tempered_gap(b) ** 2)
 
     @cached_property
     def var_log_l(self) -> Estimate:
         """Var(ln L)."""
-        return self._estimate(np.where(self._holds_zeros, np.inf, self._covariances[0]))
+        variance = self._estimate(np.where(self._holds_zeros, np.inf, self._covariances[0]))
+        return self._screen_log_l(variance, "Var(ln L)", lambda b: self._log_l_gap(b) ** 2)
 
     @cached_property
     def dkl_dlam(self) -> Estimate:
         """dKL/dλ = λ Var(ln L)/T²."""
-        return self._estimate(self._lam / self._T**2 * self._covariances[0])
+        slope = self._estimate(self._lam / self._T * self._covariances[0])
+        return self._screen_log_l(slope, "dKL/dλ", lambda b: self._tempered_gap(b) * self._log_l_gap(b)) / self.T
 
     @cached_property
     def ds_dlam(self) -> Estimate:
         """dS/dλ = Cov(ln L, Φ)/T². Where L vanishes on part of the prior, S drops at once: the slope at 0 is −inf."""
-        return self._estimate(np.where(self._holds_zeros, -np.inf, -self._covariances[1] / self._T), self._has_prior)
+        slope = self._estimate(np.where(self._holds_zeros, -np.inf, -self._covariances[1]), self._has_prior)
+        return self._screen_log_l(slope, "dS/dλ", lambda b: self._log_l_gap(b) * self._energy_gap(b)) / self.T
 
-    def average(self, values: ArrayLike) -> Estimate:
-        """⟨f⟩, given f at each of the run's points: shape (points, ...) gives (*states, ...)."""
+    def average(self, values: ArrayLike, name: str = "The average") -> Estimate:
+        """The average ⟨f⟩ of any function.
+
+        Parameters
+        ----------
+        values
+            f at each of the run's points, of shape (points, ...).
+        name
+            What a warning calls it.
+
+        Returns
+        -------
+        An estimate of shape (*states, ...). It is NaN where a few points or the far tails carry it.
+        """
         f = np.asarray(values, dtype=float)
         if f.shape[:1] != self.run.log_l.shape:
             raise ValueError(f"Give one value for each of the run's {len(self.run.log_l)} points, not shape {f.shape}.")
+        return self._average(f, [name] * f[0].size)
+
+    def _average(self, f: Array, names: Sequence[str]) -> Estimate:
         columns = np.ascontiguousarray(f.reshape(len(f), -1).T)
         stack = self._all.averages(lambda _: iter(columns)) if columns.size else self._log_z[:, None][:, :0]
-        return self._estimate(stack.reshape(len(stack), *f.shape[1:], stack.shape[-1]))
+        mean = self._estimate(stack.reshape(len(stack), *f.shape[1:], stack.shape[-1]))
+        return self._screen_columns(mean, names, columns)
 
     @cached_property
     def mean(self) -> Estimate:
         """⟨θ⟩ of the free parameters, on the last axis. For a periodic parameter see `summary`."""
-        return self.average(self.run.theta - self._all.centre) + self._all.centre
+        names = [f"The mean of {name}" for name in self.run.names]
+        return self._average(self.run.theta - self._all.centre, names) + self._all.centre
 
     @cached_property
     def covariance(self) -> Estimate:
         """Cov(θ) of the free parameters, on the last two axes."""
-        return self._estimate(np.array([covariance(self.run, row) for block in self._all for row in block.weight]))
+        matrix = self._estimate(np.array([covariance(self.run, row) for block in self._all for row in block.weight]))
+        each, names = np.arange(len(self.run.names)), [f"The variance of {name}" for name in self.run.names]
+        columns = np.ascontiguousarray(self.run.theta.T)
+        lost = np.isnan(self._screen_columns(matrix[..., each, each], names, columns, power=2).value)
+        return matrix * np.where(lost[..., None] | lost[..., None, :], np.nan, 1.0)
 
     @cached_property
     def weights(self) -> Array:
@@ -262,7 +360,14 @@ class State(Printable):
 
     def summary(self) -> Summary:
         """Mean, standard deviation, median and 68% interval of every free and derived parameter."""
-        return summarise(self.run, self._single("A summary"))
+        weight = self._single("A summary")
+        summary = Summary()
+        for name, x in columns_of(self.run, weight).items():
+            found = marginal(self.run, x, weight)
+            mean = self._screen_columns(found.mean, [f"The mean of {name}"], x[None])
+            variance = self._screen_columns(found.sd**2, [f"The sd of {name}"], x[None], power=2)
+            summary[name] = replace(found, mean=mean, sd=found.sd * np.nan if np.isnan(variance.value) else found.sd)
+        return summary
 
     def table(self) -> Table:
         columns = {"ln Z": self.log_z, "S": self.entropy, "n_eff": self.n_eff}

@@ -32,12 +32,14 @@ class Summary(Printable, dict[str, Marginal]):
         return Table(["parameter", "mean", "sd", "median", "16%", "84%"], rows)
 
 
-def summarise(run: Record, weight: Array) -> Summary:
+def columns_of(run: Record, weight: Array) -> dict[str, Array]:
+    """The values of every free and derived parameter, by name."""
     columns = {
         p.name: unwrap(x, weight, p.bounds) if p.kind == "periodic" else x
         for p, x in zip(run.parameters, run.theta.T, strict=True)
     }
-    return Summary({name: _marginal(run, x, weight) for name, x in (columns | run.derived).items()})
+    # A derived parameter may be undefined where L = 0.
+    return {name: np.where(weight == 0, x[weight.argmax()], x) for name, x in (columns | run.derived).items()}
 
 
 def covariance(run: Record, weight: Array) -> Array:
@@ -67,9 +69,8 @@ def unwrap(x: Array, weight: Array, bounds: tuple[float, float]) -> Array:
     return centre + (x - centre + period / 2) % period - period / 2
 
 
-def _marginal(run: Record, x: Array, weight: Array) -> Marginal:
+def marginal(run: Record, x: Array, weight: Array) -> Marginal:
     sums, estimate = run.replicates.sums, run.replicates.source.estimate
-    x = np.where(weight == 0, 0, x)  # a derived parameter may be undefined where L = 0
     total, heaviest = sums(weight), x[weight.argmax()]
     centre = heaviest + weight @ (x - heaviest)  # exact for a constant, which then has no spread
     first = sums(weight * (x - centre)) / total

@@ -8,14 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array
-from ..errors import warn
 from ..run import Run
 from ..run.display import Printable, Table
-from ..run.ensembles import TRUNCATED_SHARE
 from ..run.estimate import Estimate, propagate
 from ..run.state import Sources, State
-
-MOST_ERROR = 0.25  # relative, on the distance of ⟨ln L⟩ from its peak
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,16 +56,5 @@ def instant_switch(
     delta_g = end.delta_g
     warned = bool(np.isnan(delta_g.value).any()) and run.normalised
     start = run.at(T, 0.0, J, measure, quiet=warned)
-    mean_log_l = start.mean_log_l
-    heavy = _heavy_tailed(start) & np.isfinite(mean_log_l.value)
-    if heavy.any() and not warned:
-        warn("The mean work is NaN: it is set by the far tails of the prior, and may be infinite.")
-    work = -mean_log_l * np.where(heavy, np.nan, 1) * end.lam
+    work = -start.mean_log_l * end.lam
     return InstantSwitch(start, end, delta_g, propagate(lambda w: np.where(end.lam > 0, w, 0), work))
-
-
-def _heavy_tailed(state: State) -> Array:
-    """Whether a few points, or those at the limit of what was explored, carry much of ⟨ln L⟩."""
-    run, gap = state.run, -state.run.energies[0][0]
-    whole, truncated = state.average(gap), state.average(gap * (0 if run.truncated is None else run.truncated))
-    return np.asarray((whole.error > MOST_ERROR * whole.value) | (truncated.value > TRUNCATED_SHARE * whole.value))

@@ -45,7 +45,7 @@ def cumulants(
     if (entries := np.size(state.T) * len(names) ** order) > MOST_ENTRIES:
         raise ValueError(f"That is {entries:,} cumulants, past the limit of {MOST_ENTRIES:,}. Choose parameters=.")
     columns = [run.names.index(name) for name in names]
-    centre = run.theta[np.argmax(run.log_l), columns]
+    centre = run.theta[np.argmax(run.log_l + run.energies[0][1]), columns]
     moments = _moments(state, np.ascontiguousarray((run.theta[:, columns] - centre).T), order)
 
     @cache

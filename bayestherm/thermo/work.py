@@ -9,8 +9,10 @@ from scipy import optimize, special
 
 from ..arrays import Array, effective_size
 from ..run.estimate import Estimate, mean_of, propagate
+from ..run.reliability import Standard, Verdict, judge_weights
 
-LEAST_SIZE = 25.0  # effective trajectories behind an exponential average
+# The reverse run shows directly what the forward one missed, so only a tail with no mean counts against it.
+STANDARD = Standard(least_size=25.0, largest_share=1.0, largest_k=1.0)
 LEAST_OVERLAP = 10.0  # trajectories in the work that both directions share
 MOST_UNSEEN = 0.2  # share of an exponential average that may lie beyond the lowest work that was drawn
 
@@ -77,8 +79,11 @@ def _crossing(forward: Array, reverse: Array) -> float:
 
 def _doubt(terms: Array, unseen: float) -> str | None:
     size = effective_size(terms) if terms.any() else 0.0
-    if size < LEAST_SIZE:
+    verdict = judge_weights(terms, standard=STANDARD)
+    if verdict == Verdict.FEW_POINTS:
         return f"it rests on about {size:.0f} of the {len(terms):,} trajectories"
+    if verdict == Verdict.HEAVY_TAIL:
+        return "the trajectories' weights have a heavy tail"
     if unseen > MOST_UNSEEN:
         return f"the reverse run shows that {unseen:.0%} of it lies at lower work than any trajectory had"
     return None

@@ -5,6 +5,7 @@ from scipy import special
 from bayestherm.priors import Parameter
 from bayestherm.run import ensembles
 from bayestherm.run.record import Record, Support
+from bayestherm.run.reliability import TRUNCATED_SHARE, UNEXPLORED, Verdict, pareto_k
 from bayestherm.run.replicates import Bootstrap, Jackknife
 
 SIZE = 1500
@@ -46,13 +47,12 @@ def test_moments_taken_in_tiles_equal_the_plain_sums(kind, block, monkeypatch):
     gap, sums = exponent - np.vecdot(weight, exponent)[:, None], record.replicates.sums
     variance = sums(weight * gap**2) / sums(weight) - (sums(weight * gap) / sums(weight)) ** 2
     share = np.maximum(weight.max(1), (weight * gap**2).max(1) / np.maximum(variance[:, 0], 1) / 2)
-    good = (
-        (1 / np.vecdot(weight, weight) >= 100)
-        & (share <= 0.025)
-        & (weight @ record.truncated <= ensembles.TRUNCATED_SHARE)
-    )
+    good = (1 / np.vecdot(weight, weight) >= 100) & (share <= 0.025) & (weight @ record.truncated <= TRUNCATED_SHARE)
+    good &= weight.argmax(1) != exponent.argmin(1)
     assert 20 < good.sum() < 130
-    assert np.array_equal(moments.good, good)
+    heavy = np.array([pareto_k(row) > UNEXPLORED.largest_k for row in weight])
+    assert np.array_equal((moments.verdict == Verdict.SOUND)[~heavy], good[~heavy])
+    assert np.all(moments.verdict[~good] != Verdict.SOUND)
     assert np.allclose(moments.variance[good], variance[good], rtol=1e-4)
     assert np.allclose(
         (moments.mean + states.offset[:, None])[good], (sums(weight * exponent) / sums(weight))[good], atol=1e-4

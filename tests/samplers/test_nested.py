@@ -15,7 +15,8 @@ def test_states_wider_than_the_prior_are_right_or_left_out():
     state = run.at(T, lam, quiet=True)
     good = state.supported
     assert good[:3].all() and good[:6, -1].all() and not good[4:, 0].any()
-    assert good[run.support.contains(T, lam)].all()
+    good = good & np.isfinite(state.n_eff.value)
+    assert good[:3].all() and good[run.support.contains(T, lam)].all()
     for key, truth in split_exact(T, lam).items():
         assert_within(getattr(state, key)[good], truth[good], 0.12)
     assert_within(state.n_eff[good], 1, 0.2)
