@@ -16,7 +16,7 @@ INFINITE = "Z is infinite, since the prior has no finite integral at that T and 
 NO_PRIOR = "the run does not hold ln π, which any T but 1 needs. Use bt.sample(model, start=run)"
 NOT_SEPARATE = "the run holds only the product Lπ, and any λ but 1 needs L alone. Use bt.sample(model, start=run)"
 WEIGHTS = {
-    Verdict.TRUNCATED: "the weight lies at the limit of what was explored. Either Z is infinite, or part of it lies outside",
+    Verdict.TRUNCATED: "weight lies at the limit of what was explored. Either Z is infinite, or part of it lies beyond",
     Verdict.FEW_POINTS: "too few points carry the weight",
     Verdict.HEAVY_TAIL: "the weights have a heavy tail, so their error is unknown",
 }
