@@ -78,6 +78,9 @@ def _perform(action: Callable[..., Any], *args: Any, dask: str | None, mpi: bool
         _say(f"\n{finished}")
     if finished.outcome.failed:
         raise click.ClickException(f"No run gave a result. The report in {finished.folder} says why.")
+    if finished.unwritten:
+        names = ", ".join(finished.unwritten)
+        raise click.ClickException(f"Could not write {names}. All the other results are in {finished.folder}.")
 
 
 def _say(text: str) -> None:

@@ -13,7 +13,7 @@ from exact import assert_within, box, box_log_z, outside, unit_gaussian
 
 import bayestherm as bt
 from bayestherm.cli import main
-from bayestherm.pipeline import writing
+from bayestherm.pipeline import existing, topics, writing
 from bayestherm.pipeline.topics import Study, evidence
 
 PLUGIN = """
@@ -128,6 +128,7 @@ def test_a_failed_run_with_nothing_to_continue_leaves_no_folder(monkeypatch):
 @pytest.mark.parametrize(("head", "words"), [("", "Fisher matrix is slow"), ("covolume = true", "KeyError")])
 def test_a_slow_or_failing_fisher_matrix_costs_no_result(no_figures, monkeypatch, head, words):
     Path("plugin.py").write_text(f"{PLUGIN}\nlog_l.fisher = fails")
+    monkeypatch.setattr(bt.Run, "covolume_by_default", False)
     monkeypatch.setattr(bt.Run, "covolume_within", lambda *_: False)
     pipeline(head=head)
     assert words in command("run p --out out")
@@ -191,3 +192,69 @@ def test_engines_that_disagree_are_reported():
     }
     with pytest.warns(bt.ReliabilityWarning, match="disagree.*ln Z"):
         evidence.evidence(Study(runs, runs["a"].support))
+
+
+QUICK = "precision = 0.3\nlam = [1, 1]"
+
+
+def test_an_edited_likelihood_does_not_continue_a_killed_run(no_figures, monkeypatch):
+    pipeline(head=QUICK)
+    command("run p --out whole")
+    monkeypatch.setenv("STOP_AFTER", str(summary("whole")["engines"]["adaptive"]["calls"] - 1))
+    command("run p --out out", 128 + signal.SIGINT)
+    monkeypatch.delenv("STOP_AFTER")
+    Path("plugin.py").write_text(PLUGIN.replace("axis=1)", "axis=1) - 9 * (abs(theta[:, 0] - 1) < 0.03)"))
+    assert "--restart" in command("run p --out out", 1)
+
+
+def test_max_time_on_the_command_line_replaces_the_files():
+    pipeline(head="max_time = 1000")
+    assert "max_time = 1e-09 s ran out" in " ".join(command("run p --out out --max-time 1e-9", 1).split())
+
+
+def test_a_posterior_against_a_wall_is_in_the_terminal_and_the_report(no_figures):
+    pipeline(parameters='x = { prior = "uniform", low = 3, high = 9 }', head=QUICK)
+    assert "piled against the lower limit" in command("run p --out out")
+    assert "piled against the lower limit" in Path("out/report.html").read_text(encoding="utf-8")
+
+
+def test_a_derived_parameter_need_not_exist_at_the_priors_centre(no_figures):
+    Path("root.py").write_text("import math\ndef root(theta):\n    return 1 / math.sqrt(abs(float(theta[0])))")
+    pipeline(parameters='x = { prior = "normal", mean = 0, sd = 1 }\n[derived]\nroot = "root.py:root"', head=QUICK)
+    command("run p --out out")
+
+
+def fails(*_):
+    raise RuntimeError("no luck")
+
+
+def test_a_failed_topic_or_export_costs_no_other_result(no_figures, monkeypatch):
+    pipeline(head=QUICK)
+    monkeypatch.setattr(topics, "TOPICS", (fails, evidence.evidence))
+    assert "no luck" in command("run p --out first")
+    monkeypatch.setitem(existing.EXPORTS, "arviz", ("arviz.nc", fails))
+    assert "Could not write arviz.nc" in command("analyse first/adaptive.h5 --out out --export arviz --export csv", 1)
+    assert log_z().value == log_z("first").value and Path("out/posterior.csv").exists()
+
+
+def test_a_later_failure_leaves_the_finished_run(monkeypatch):
+    pipeline(head=QUICK)
+    monkeypatch.setattr(writing, "write_figures", fails)
+    assert "adaptive.rescued-1.h5" in command("run p --out out --no-checkpoint", 1)
+    assert_within(bt.load("out/adaptive.rescued-1.h5").at().log_z, box_log_z(1), 0.3)
+
+
+def test_exports_are_tried_before_a_chain_starts_the_engine(monkeypatch):
+    x = np.random.default_rng(0).normal(size=2000)
+    np.savetxt("chain.txt", np.c_[np.ones(len(x)), x**2 / 2, x])
+    Path("chain.paramnames").write_text("x\n")
+    pipeline("fails", f"x = {BOX}")
+    monkeypatch.setitem(existing.EXPORTS, "arviz", ("arviz.nc", fails))
+    assert "no luck" in command("analyse chain --model p.toml --export arviz", 1)
+
+
+def test_the_arviz_export_can_be_read(no_figures):
+    arviz = pytest.importorskip("arviz")
+    bt.sample(box(1), seed=1, lam=1).save("run.h5")
+    command("analyse run.h5 --out out --export arviz")
+    assert float(arviz.from_netcdf("out/arviz.nc").posterior["x0"].std()) == pytest.approx(1, abs=0.1)

@@ -6,6 +6,7 @@ from exact import assert_within, reference
 from scipy import stats
 
 import bayestherm as bt
+from bayestherm.compare.checks import check_tension
 from bayestherm.likelihoods import desi_dr2, union3
 
 
@@ -109,3 +110,58 @@ def test_union3_and_desi():
     tension = bt.compare.tension(run(union3(False), 4), run(desi_dr2(False), 5), joint["lcdm"])
     for name, most_error in {"log_r": 0.02, "log_s": 0.02, "dimension": 0.1}.items():
         assert_within(getattr(tension, name), truth["tension_in_lcdm"][name], most_error)
+
+
+def flat_run(priors, seed=1):
+    """A run of L = 1, which adds up under any priors."""
+    return bt.sample(bt.Model(lambda x: np.zeros(len(x)), priors, True), seed=seed, lam=1, precision=0.3)
+
+
+def correlated(rho, size=2):
+    return stats.multivariate_normal(np.zeros(size), rho + (1 - rho) * np.eye(size))
+
+
+COUNT = {"k": stats.randint(0, 3)}
+
+
+@pytest.mark.parametrize(
+    ("part", "joint", "loaded"),
+    [
+        ({"x": stats.uniform(-100, 200)} | COUNT, {"x": stats.uniform(-10, 20)} | COUNT, True),
+        ({"x": stats.norm(0, 1.05)} | COUNT, {"x": stats.norm()} | COUNT, False),
+        ({"x": stats.cauchy(1)}, {"x": stats.cauchy()} | COUNT, False),
+        ({"k": stats.binom(2, 0.5)}, {"x": stats.norm()} | COUNT, False),
+        ({("x", "y"): correlated(0.5)}, {("x", "y", "z"): correlated(0.2, 3)}, True),
+        ({"x": stats.norm(), "y": 1.0}, {"x": stats.norm(), "y": 2.0}, True),
+    ],
+)
+def test_priors_of_any_kind_that_differ_are_refused(part, joint, loaded):
+    part, joint = flat_run(part), flat_run(joint)
+    if loaded:
+        part, joint = replace(part, model=None), replace(joint, model=None)
+    with pytest.raises(ValueError, match="differs between 'b' and 'joint'"):
+        bt.compare.tension(joint, part, joint)
+
+
+@pytest.mark.parametrize(
+    ("part", "joint"),
+    [
+        ({"x": stats.cauchy()}, COUNT | {"x": stats.cauchy()}),
+        ({"x": stats.norm()}, {("y", "x"): correlated(0.5)}),
+    ],
+)
+def test_a_marginal_of_the_joint_prior_passes(part, joint):
+    joint = flat_run(joint)
+    check_tension(flat_run(part), joint, joint)
+
+
+def test_a_check_that_cannot_be_made_is_named():
+    run = flat_run({"x": stats.norm()} | COUNT)
+    with pytest.warns(bt.ReliabilityWarning, match="could not be checked: .*one prior, and .* sum of the other two"):
+        check_tension(*[replace(run, model=None)] * 3)
+
+
+def test_models_of_different_data_draw_a_warning(runs):
+    fitted = {name: replace(run, fit={"chi2": 1.0, "dof": len(name)}) for name, run in runs.items()}
+    with pytest.warns(bt.ReliabilityWarning, match="different numbers of data"):
+        bt.compare.models(fitted)

@@ -78,6 +78,12 @@ def to_arviz(source: Run | State, draws: int | None = None, seed: int | None = 0
     return arviz.from_dict(**groups) if arviz.__version__.startswith("0.") else arviz.from_dict(groups)
 
 
+def to_netcdf(source: Run | State, path: str | os.PathLike[str]) -> None:
+    """Write `to_arviz` as a file that ArviZ reads."""
+    _extra("h5netcdf", "arviz")  # from 1.0, ArviZ brings no library that writes it
+    to_arviz(source).to_netcdf(os.fspath(path), engine="h5netcdf")
+
+
 def to_csv(source: Run | State, path: str | os.PathLike[str]) -> None:
     """Write each point's weight, ln L, ln π and parameters. Names that a spreadsheet would compute get a leading '."""
     run, weight, keep = _ensemble(source)

@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from .. import io
+from ..io.export import to_netcdf
 from ..io.reading import as_found, completed
 from ..run import Run
 from .analyses.model import Settings
@@ -25,7 +27,7 @@ EXPORTS: dict[str, tuple[str, Callable[[Run, Path], object]]] = {
     "csv": ("posterior.csv", io.to_csv),
     "getdist": ("getdist", lambda run, path: io.to_getdist(run).saveAsText(str(path))),
     "anesthetic": ("anesthetic.csv", lambda run, path: io.to_anesthetic(run).to_csv(path)),
-    "arviz": ("arviz.nc", lambda run, path: io.to_arviz(run).to_netcdf(str(path))),
+    "arviz": ("arviz.nc", to_netcdf),
 }
 
 
@@ -56,7 +58,7 @@ def analyse(
     command = ["analyse", str(path), *(["--model", str(model)] if model else []), *(f"--export={x}" for x in formats)]
 
     def compute(job: Job) -> Outcome:
-        study = _study(path, settings, job)
+        study = _study(path, settings, job, formats)
         exports = {EXPORTS[name][0]: partial(EXPORTS[name][1], study.main) for name in formats}
         converted = {} if Path(path).suffix == ".h5" else study.runs
         return discuss(study) + run_files(converted, study.covolume) + Outcome(files=exports if study.answers else {})
@@ -66,12 +68,26 @@ def analyse(
     return carry_out(task, out, **options)
 
 
-def _study(path: str | PathLike[str], settings: Settings | None, job: Job) -> Study:
+def _rehearse(formats: Sequence[str], chain: Run) -> None:
+    """Export the chain itself, so that a missing library shows before any sampling."""
+    if not chain.at(quiet=True).supported:
+        return
+    with TemporaryDirectory() as scratch:
+        for name in formats:
+            file, write = EXPORTS[name]
+            write(chain, Path(scratch, file))
+
+
+def _study(path: str | PathLike[str], settings: Settings | None, job: Job, formats: Sequence[str]) -> Study:
     if settings is None:
         run = io.read(path, seed=job.seed)
         return Study({run.engine: run}, run.support)
     found = as_found(path, rng := np.random.default_rng(job.seed))
     options = job.options("adaptive", T=settings.T, lam=settings.lam, **settings.options("adaptive"))
     seed = options.pop("seed")
-    run = completed(found, settings.model, None, rng, seed, {} if found.normalised else options)
+    if found.normalised:
+        run = completed(found, settings.model, None, rng, seed, {})
+    else:
+        _rehearse(formats, found)
+        run = job.runs["adaptive"] = completed(found, settings.model, None, rng, seed, options)
     return settings.study({run.engine: run}, job, run.support)

@@ -46,12 +46,17 @@ class Folder:
         for new in sorted(self.draft.iterdir(), key=lambda file: file.name == SUMMARY):
             target = self.path / new.name
             if target.exists() and not overwrite:
-                names = (target.with_stem(f"{target.stem}.earlier-{n}") for n in count(1))
-                kept = target.rename(next(name for name in names if not name.exists()))
+                kept = target.rename(unused(target, "earlier"))
                 notes.append(f"{target} was already there, and is now {kept.name}.")
             new.replace(target)
         shutil.rmtree(self.checkpoints)
         return notes
+
+
+def unused(path: Path, tag: str) -> Path:
+    """The first of NAME.TAG-1.EXT, NAME.TAG-2.EXT... that is free."""
+    names = (path.with_stem(f"{path.stem}.{tag}-{n}") for n in count(1))
+    return next(name for name in names if not name.exists())
 
 
 def default_path(name: str, overwrite: bool) -> Path:

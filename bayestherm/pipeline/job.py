@@ -29,6 +29,8 @@ class Job:
         The folder for checkpoints, if they are kept.
     max_time
         Seconds for each run, in place of the pipeline's own limit.
+    runs
+        Those finished so far, by name, which are saved if anything fails later.
     """
 
     seed: int
@@ -37,12 +39,14 @@ class Job:
     checkpoints: Path | None = None
     progress: bool = False
     max_time: float | None = None
+    runs: dict[str, Run] = field(default_factory=dict)
 
     def sample(self, model: Model, name: str, engine: str = "adaptive", **options: Any) -> Run:
         """`bt.sample` with this job's seed, workers, progress and checkpoint. Each run needs a name of its own."""
         if self.progress:
             print(f"Sampling {name}", file=sys.stderr, flush=True)
-        return sample(model, self.engine or engine, **self.options(name, **options))
+        self.runs[name] = sample(model, self.engine or engine, **self.options(name, **options))
+        return self.runs[name]
 
     def options(self, name: str, **options: Any) -> dict[str, Any]:
         """The arguments of `bt.sample` for the run of that name: this job's, with the pipeline's `options`."""

@@ -6,20 +6,22 @@ import platform
 import shlex
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import metadata
 from os import PathLike
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from .. import __version__
 from ..errors import ReliabilityWarning
+from ..run import Run
 from ..samplers.driver import ENGINES
 from . import writing
-from .folder import SUMMARY, claim, default_path
+from .folder import SUMMARY, Folder, claim, default_path, unused
 from .job import Job
 from .outcome import Outcome
 from .reading import read
@@ -35,6 +37,7 @@ class Finished:
 
     outcome: Outcome
     folder: Path
+    unwritten: Sequence[str] = ()  # files that were asked for, and failed
 
     def __repr__(self) -> str:
         return f"{writing.terminal_text(self.outcome)}\n\nResults are in {self.folder}. Open {self.folder / REPORT}"
@@ -99,10 +102,11 @@ def carry_out(
     if max_time is not None:
         command += ["--max-time", f"{max_time:g}"]
     path = default_path(task.name, overwrite) if out is None else out
-    with claim(path, overwrite, restart) as folder, _collecting_warnings() as warned:
+    runs: dict[str, Run] = {}
+    with claim(path, overwrite, restart) as folder, _collecting_warnings() as warned, _rescuing(runs, folder):
         checkpoints = folder.checkpoints if checkpoint else None
-        outcome = task.compute(Job(seed, engine, parallel, checkpoints, progress, max_time))
-        writing.write_files(outcome, folder.draft)
+        outcome = task.compute(Job(seed, engine, parallel, checkpoints, progress, max_time, runs))
+        unwritten = writing.write_files(outcome, folder.draft)
         images = writing.write_figures(outcome, folder.draft, pdf)
         about = {
             "title": task.title,
@@ -117,7 +121,21 @@ def carry_out(
         writing.write_json(folder.draft / SUMMARY, {**outcome.summary, "about": about})
         for note in folder.publish(overwrite):
             print(note, file=sys.stderr)
-    return Finished(outcome, folder.path)
+    return Finished(outcome, folder.path, unwritten)
+
+
+@contextmanager
+def _rescuing(runs: dict[str, Run], folder: Folder) -> Iterator[None]:
+    """If the block fails, save the runs that it had finished."""
+    try:
+        yield
+    except Exception:
+        for name, finished in runs.items():
+            path = unused(folder.path / f"{quote(name, safe='')}.h5", "rescued")
+            with suppress(OSError):  # the first failure is the one to report
+                finished.save(path, covolume=False)
+                print(f"The finished run {name} is saved in {path}.", file=sys.stderr)
+        raise
 
 
 @contextmanager

@@ -49,12 +49,22 @@ def _plain(x: Any) -> Any:
     return None if isinstance(x, float) and not np.isfinite(x) else x
 
 
-def write_files(outcome: Outcome, folder: Path) -> None:
+def write_files(outcome: Outcome, folder: Path) -> list[str]:
+    """Write every file, and return the names of those that failed. Only a run file's failure stops the rest."""
+    failed = []
     for name, content in outcome.files.items():
-        if callable(content):
-            content(folder / name)
-        else:
-            _write_csv(folder / name, content)
+        try:
+            if callable(content):
+                content(folder / name)
+            else:
+                _write_csv(folder / name, content)
+        except Exception as error:  # other libraries write the exports
+            if name.endswith(".h5"):
+                raise  # and so the checkpoints stay
+            (folder / name).unlink(missing_ok=True)
+            warn(f"{name} could not be written. {type(error).__name__}: {error}")
+            failed.append(name)
+    return failed
 
 
 def _write_csv(path: Path, columns: Mapping[str, Any]) -> None:

@@ -41,5 +41,11 @@ def smooth(points: Array, weight: Array, ranges: Sequence[Range], size: float) -
     return density * counts.sum() / density.sum()
 
 
+def heights(cells: Array, levels: Array) -> Array:
+    """The densities above which the cells hold these probabilities. What lies outside the grid counts as below."""
+    ranked = np.sort(cells, axis=None)[::-1]
+    return ranked[np.searchsorted(np.cumsum(ranked), np.minimum(levels, 0.999 * cells.sum()))]
+
+
 def centres(span: Range) -> Array:
     return span[0] + (np.arange(BINS) + 0.5) / BINS * (span[1] - span[0])

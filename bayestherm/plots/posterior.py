@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +28,7 @@ Runs = Run | Mapping[str, Run]
 LEVELS = np.array([0.68, 0.95])
 MOST_IN_CORNER = 15
 MOST_BARS = 80
+COLLINEAR = 0.9995  # at this correlation a ridge is narrower than a cell of the grid
 GAUSSIAN: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1.0}
 
 
@@ -211,28 +211,28 @@ def _marginal(ax: Axes, column: Column, colour: str) -> None:
 
 
 def _contours(ax: Axes, x: Column, y: Column, colour: str) -> None:
-    with warnings.catch_warnings(action="ignore"):  # corner imports ArviZ, whose notices are not about this plot
-        from corner import hist2d
-
-    if not np.isfinite(x.values + y.values).any() or 0 in (np.ptp(x.values), np.ptp(y.values)):
+    spans, points = [x.span, y.span], np.array([x.spread, y.spread])
+    low, high = np.transpose(spans)[..., None]
+    shown = ((points >= low) & (points <= high)).all(0)
+    if not shown.any() or not np.ptp(points[:, shown], axis=1).all():
         return
-    spans = [x.span, y.span]
-    cells = density.smooth(np.array([x.spread, y.spread]), x.weight, spans, min(x.size, y.size))
-    hist2d(
-        *np.meshgrid(*map(density.centres, spans), indexing="ij"),
-        weights=cells.ravel(),
-        bins=density.BINS,
-        range=spans,
-        levels=np.minimum(LEVELS / cells.sum(), 0.999),  # the levels count what lies outside the panel too
-        ax=ax,
-        quiet=True,
-        plot_datapoints=False,
-        plot_density=False,
-        fill_contours=True,
-        no_fill_contours=True,
-        contour_kwargs={"colors": colour, "linewidths": 0.9},
-        contourf_kwargs={"colors": [to_rgba(colour, alpha) for alpha in (0, 0.22, 0.55)]},
-    )
+    (xx, xy), (_, yy) = np.cov(points[:, shown], aweights=x.weight[shown], ddof=0)
+    if abs(xy) > COLLINEAR * np.sqrt(xx) * np.sqrt(yy):
+        _line(ax, x, np.average(points[:, shown], 1, x.weight[shown]), xy / xx, colour)
+        return
+    cells = density.smooth(points, x.weight, spans, min(x.size, y.size))
+    grid, heights = (*map(density.centres, spans), cells.T), np.unique(density.heights(cells, LEVELS))
+    fills = [to_rgba(colour, alpha) for alpha in (0.22, 0.55)]
+    ax.contourf(*grid, [*heights, 2 * cells.max()], colors=fills[-len(heights) :])
+    ax.contour(*grid, heights, colors=colour, linewidths=0.9)
+
+
+def _line(ax: Axes, x: Column, centre: Array, slope: float, colour: str) -> None:
+    """Two parameters that fix each other have no contours, but stretches of a line that hold as much."""
+    cells, along = density.smooth(x.spread[None], x.weight, [x.span], x.size), density.centres(x.span)
+    for height, width in zip(density.heights(cells, LEVELS), (2.6, 0.9), strict=True):
+        held = np.where(cells >= height, along, np.nan)
+        ax.plot(held, centre[1] + slope * (held - centre[0]), color=colour, linewidth=width)
 
 
 def _gaussian(ax: Axes, columns: list[Column]) -> None:

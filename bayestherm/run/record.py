@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import pickle
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -12,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..arrays import Array
+from ..errors import LikelihoodError
 from ..model import Model
 from ..priors import Parameter, PriorTable
 from .replicates import Replicates
@@ -64,6 +66,7 @@ class Record:
     fixed: dict[str, float] = field(default_factory=dict)
     derived: dict[str, Array] = field(default_factory=dict)
     columns: dict[str, Array] = field(default_factory=dict)  # costly values per point, filled on first use
+    fit: dict[str, float] = field(default_factory=dict)  # see `best_fit`, which fills it
     prior_table: PriorTable | None = None
     seed: int | None = None
     settings: dict[str, Any] = field(default_factory=dict)
@@ -127,6 +130,28 @@ class Record:
     def covolume_pending(self) -> bool:
         """Whether the model has a Fisher matrix that has not yet been evaluated at the points."""
         return "log_covolume" not in self.columns and self.model is not None and self.model.fisher is not None
+
+    @property
+    def covolume_by_default(self) -> bool:
+        """Whether the Fisher matrix is worth evaluating unasked.
+
+        That of Gaussian noise may take many predictions at each point, so its likelihood has to declare them cheap,
+        by a `chunk_size`. Any other costs fewer calls than the run did.
+        """
+        likelihood = self.model and self.model.log_likelihood
+        if self.model is None or self.model.fisher != getattr(likelihood, "fisher", None):
+            return True
+        return getattr(likelihood, "jacobian", None) is None or getattr(likelihood, "chunk_size", None) is not None
+
+    def best_fit(self) -> dict[str, float]:
+        """`chi2` at the best point and the likelihood's `dof`, or nothing unless its noise is Gaussian."""
+        likelihood: Any = self.model and self.model.log_likelihood
+        known = all(getattr(likelihood, name, None) is not None for name in ("chi2", "dof"))
+        if self.model and known and not (self.fit or self.fault):
+            with suppress(LikelihoodError, ValueError):  # it may run only on the workers
+                chi2 = self.model.call(likelihood.chi2, self.theta[[self.log_l.argmax()]])
+                self.fit.update(chi2=float(chi2[0]), dof=int(likelihood.dof))
+        return self.fit
 
     def covolume_within(self, seconds: float) -> bool:
         """Whether `log_covolume` would take no longer than this, judging by a few of the points."""

@@ -12,13 +12,12 @@ from ..arrays import Array
 from ..errors import LikelihoodError, warn
 from ..model import Model
 from ..priors import Parameter, PriorTable
-from . import storage
+from . import plausibility, storage
 from .display import Printable, Table
 from .record import Record, Support
 from .replicates import Bootstrap, Jackknife
 from .state import Sources, State
 
-COVOLUME_SECONDS = 5.0
 _FLAGS = ("normalised", "separate", "proper", "from_prior")
 _PLAIN = ("engine", "calls", *_FLAGS, "fault", "fixed", "seed", "settings", "diagnostics", "versions")
 # Each array of the points, and its name in the file.
@@ -51,7 +50,19 @@ class Run(Printable, Record):
         title = f"Run of {self.engine}: {len(self.parameters)} parameters, {len(self.log_l):,} points"
         title += f", {self.calls:,} likelihood calls" if self.calls else ""
         note = f"No result: {self.fault}" if self.fault else f"Supports {self.support}."
-        return replace(self.at(quiet=True).table(), title=title, note=note)
+        return replace(self.at(quiet=True).table(), title=title, note="\n".join([note, *self.concerns()]))
+
+    def concerns(self) -> list[str]:
+        """What suggests that the model or its data are wrong, however well they were sampled.
+
+        Returns
+        -------
+        list of str
+            A sentence if χ² is far from its degrees of freedom, and one for each wall of the prior that the posterior
+            is piled against.
+        """
+        posterior = self.at(quiet=True)
+        return plausibility.concerns(self, posterior.weights) if posterior.supported else []
 
     def save(self, path: str | os.PathLike[str], *, covolume: bool | None = None) -> None:
         """Write an HDF5 file, replacing any at `path` in one step.
@@ -60,14 +71,15 @@ class Run(Printable, Record):
         ----------
         covolume
             Whether to evaluate the model's Fisher matrix at every point, so that the file gives the covolume without
-            the model. By default that is done if it takes under 5 seconds. The run is on disk before it begins.
+            the model. By default that is done, except for a `GaussianNoise` that has no `chunk_size`, which may be
+            slow. The run is on disk before it begins.
         """
         self._write(path)
-        if covolume is False or not self.covolume_pending:
+        wanted = self.covolume_by_default if covolume is None else covolume
+        if not (wanted and self.covolume_pending):
             return
         try:
-            if covolume or self.covolume_within(COVOLUME_SECONDS):
-                self.log_covolume()
+            self.log_covolume()
         except (LikelihoodError, ValueError) as error:
             warn(f"The run is saved in {path}, but without the covolume. {error}")
         if not self.covolume_pending:
@@ -78,6 +90,7 @@ class Run(Printable, Record):
             "parameters": [asdict(parameter) for parameter in self.parameters],
             "derived": list(self.derived),
             "support": self.support.rectangles,
+            "fit": self.best_fit(),
             "origin": self.replicates.origin,
         }
         groups: dict[str, dict[str, Any]] = {
@@ -112,6 +125,7 @@ def load(path: str | os.PathLike[str], model: Model | None = None) -> Run:
             support=Support(tuple((tuple(T), tuple(lam)) for T, lam in header["support"])),
             replicates=Jackknife(**replicates) if "edges" in replicates else Bootstrap(**replicates),
             prior_table=PriorTable(**prior) if prior else None,
+            fit=header.get("fit", {}),
             columns=group("columns"),
             resume=group("resume"),
         )

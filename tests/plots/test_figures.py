@@ -114,3 +114,13 @@ def test_any_label_can_be_drawn(label):
     (entry,) = ax.legend().get_texts()
     assert entry.get_window_extent().width > 0
     assert text(r"$\Omega_m$") == r"$\Omega_m$"
+
+
+def test_a_proportional_derived_parameter_gives_a_line():
+    x = np.random.default_rng(5).normal(size=(20_000, 1))
+    panel = bt.plots.corner(run_of(x, derived={"y": 7 - 3 * x[:, 0]}))[1, 0]
+    assert not panel.collections
+    for line, half_width in zip(panel.lines, stats.norm.isf([0.16, 0.025]), strict=True):
+        along, y = line.get_data()
+        assert y == pytest.approx(7 - 3 * along, nan_ok=True)
+        assert [np.nanmin(along), np.nanmax(along)] == pytest.approx([-half_width, half_width], abs=0.1)

@@ -1,7 +1,6 @@
 import zipfile
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -26,20 +25,23 @@ def test_a_failing_fisher_matrix_does_not_lose_the_run(run, tmp_path):
     assert bt.load(tmp_path / "run.h5").at().log_z.value == run.at().log_z.value
 
 
-def test_a_slow_fisher_matrix_is_saved_only_on_request(run, tmp_path, monkeypatch):
-    calls = []
-
+def test_the_model_and_no_clock_decides_whether_the_covolume_is_saved(run, tmp_path, monkeypatch):
     def fisher(x):
         assert (tmp_path / "run.h5").exists()
-        calls.append(x)
         return [[4.0]]
 
-    monkeypatch.setattr("bayestherm.run.record.time", SimpleNamespace(perf_counter=lambda: len(calls)))  # 1 s a call
-    slow = replace(run, model=model_with(fisher), columns={})
-    slow.save(tmp_path / "run.h5")
-    assert len(calls) == 2 and not bt.load(tmp_path / "run.h5").columns
-    slow.save(tmp_path / "run.h5", covolume=True)
-    assert bt.load(tmp_path / "run.h5").log_covolume() == pytest.approx(np.log(2))
+    def saved(model, **options):
+        replace(run, model=model, columns={}).save(tmp_path / "run.h5", **options)
+        return bt.load(tmp_path / "run.h5").columns.get("log_covolume")
+
+    monkeypatch.delattr("bayestherm.run.record.time")
+    assert saved(model_with(fisher)) == pytest.approx(np.log(2))
+    noise = bt.likelihoods.GaussianNoise([0.0], 0.25, lambda x: x, vectorized=True)
+    model = bt.Model(noise, run.model.priors)
+    assert saved(model) is None
+    assert saved(model, covolume=True) == pytest.approx(np.log(2))
+    noise.chunk_size = 4096
+    assert saved(model) == pytest.approx(np.log(2))
 
 
 def test_a_constant_has_no_spread(run):

@@ -64,3 +64,10 @@ def test_a_posterior_beyond_the_cube_gives_no_result():
 def test_a_likelihood_that_vanishes_everywhere_gives_no_result():
     with pytest.warns(ReliabilityWarning, match="Narrow the prior"):
         assert bt.sample(box(1, lambda x: np.full(len(x), -np.inf)), "dynesty", 1).fault
+
+
+def test_a_run_that_spends_its_budget_still_looks_at_the_tails():
+    with pytest.warns(ReliabilityWarning, match="stopped at max_calls"):
+        run = bt.sample(split(), "dynesty", 1, T=(1, 100), lam=(0, 1), precision=0.001, max_calls=3000)
+    assert run.calls <= 3000 and abs(run.theta).max() > 3 * 5
+    assert np.isnan(run.at(T=100, lam=0, quiet=True).entropy.value)

@@ -22,6 +22,7 @@ from ..priors import Entry, Parameters
 from ..sampling import Engine, Sampling
 from ..settings import Section, Several, blaming, folder_of, refuse
 from ..topics import run_files
+from ..topics.data import CONCERNS
 from ..topics.diagnostics import diagnostics
 from ..topics.evidence import CORNER
 
@@ -106,7 +107,14 @@ def analyse(settings: Settings, job: Job) -> Outcome:
         outcome += _models(runs, labels, {name: candidate.odds for name, candidate in settings.models.items()})
     if settings.tension:
         outcome += _tension(halves, runs[settings.tension], labels[settings.tension])
+    outcome += _concerns(runs | halves, labels)
     return outcome + _parameters(runs, labels) + diagnostics(runs | halves) + run_files(runs | halves, covolume=False)
+
+
+def _concerns(runs: Mapping[str, Run], labels: Mapping[str, str]) -> Outcome:
+    found = {name: run.concerns() for name, run in runs.items()}
+    parts = [f"{labels.get(name, name)}: {sentence}" for name, sentences in found.items() for sentence in sentences]
+    return Outcome({"concerns": found}, [Chapter(CONCERNS, parts)] if parts else [])
 
 
 def _models(runs: Mapping[str, Run], labels: Mapping[str, str], odds: Mapping[str, float]) -> Outcome:

@@ -7,8 +7,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, ValidationInfo, model_validator
 
-from ...errors import unknown
-from ...model import Model
+from ...errors import LikelihoodError, unknown
+from ...model import Function, Model
 from ...run import Run
 from ...run.record import Support
 from ...samplers.request import requested_support
@@ -45,10 +45,9 @@ class Settings(Sampling):
             with blaming(key):
                 requested_support(**{"T": None, "lam": None, key: ends}, proper=model.prior.proper)
         self._support = requested_support(self.T, self.lam, model.prior.proper)
-        centre = model.prior.forward(np.zeros((1, model.prior.dim)))[0]
         for name, function in model.derived.items():
-            with blaming("derived", name):  # or else a mistake in it would show only after sampling
-                model.call(function, centre, what="It")
+            with blaming("derived", name):
+                _try_out(model, function)
         drawable = [*(p.name for p in model.prior.parameters), *model.derived]
         for name in set(self.corner) - set(drawable):
             refuse(unknown("free or derived parameter", name, drawable), "corner")
@@ -62,6 +61,16 @@ class Settings(Sampling):
         return Study(
             runs, support or self._support, job.parallel, self.published, self.corner, self.learning, self.covolume
         )
+
+
+def _try_out(model: Model, function: Function) -> None:
+    """Show a mistake in a derived parameter at its line of the file."""
+    try:
+        model.call(function, model.prior.forward(np.zeros((1, model.prior.dim)))[0], what="It")
+    except LikelihoodError as error:
+        # It need not be defined at the prior's centre, where L may be 0. Sampling begins with a test where L > 0.
+        if not isinstance(error.__cause__, ValueError | ArithmeticError):
+            raise
 
 
 def analyse(settings: Settings, job: Job) -> Outcome:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from ..outcome import Outcome
+from collections.abc import Callable
+
+from ...errors import warn
+from ..outcome import Chapter, Outcome
 from . import data, diagnostics, evidence, tempering
 from .study import Published, Study, run_files
 
@@ -10,6 +13,7 @@ __all__ = ["Published", "Study", "discuss", "run_files"]
 
 TOPICS = (
     evidence.evidence,
+    data.plausibility,
     evidence.parameters,
     tempering.ladders,
     evidence.gaussians,
@@ -21,4 +25,13 @@ TOPICS = (
 
 def discuss(study: Study) -> Outcome:
     topics = TOPICS if study.answers and study.main.parameters else TOPICS[:1]
-    return sum((topic(study) for topic in topics), Outcome()) + diagnostics.diagnostics(study.runs)
+    return sum((_attempt(topic, study) for topic in topics), Outcome()) + diagnostics.diagnostics(study.runs)
+
+
+def _attempt(topic: Callable[[Study], Outcome], study: Study) -> Outcome:
+    try:
+        return topic(study)
+    except Exception as error:  # users' own functions run here, and one topic must not cost the others
+        message = f"The topic {topic.__name__!r} is left out. {type(error).__name__}: {error}"
+        warn(message)
+        return Outcome(chapters=[Chapter("Left out", [message])])

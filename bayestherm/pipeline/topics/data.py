@@ -15,6 +15,16 @@ from ...run.display import Table
 from ..outcome import Chapter, Figure, Outcome, Part
 from .study import Study
 
+CONCERNS = "Check the model and the data"
+
+
+def plausibility(study: Study) -> Outcome:
+    found = study.main.concerns()
+    summary: dict[str, Any] = {"concerns": found}
+    if study.main.best_fit():
+        summary["best_fit"] = study.main.best_fit()
+    return Outcome(summary, [Chapter(CONCERNS, found)] if found else [])
+
 
 def fit(study: Study) -> Outcome:
     """A Hubble diagram for each set of supernovae."""

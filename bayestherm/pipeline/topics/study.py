@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 from urllib.parse import quote
@@ -106,9 +106,12 @@ class Study:
 
 def run_files(runs: Mapping[str, Run], covolume: bool | None) -> Outcome:
     """NAME.h5 for each run. See `Run.save` for `covolume`."""
-    return Outcome(
-        files={f"{quote(name, safe='')}.h5": partial(run.save, covolume=covolume) for name, run in runs.items()}
-    )
+    files = {}
+    for name, run in runs.items():
+        # The report adds the covolume of a slow matrix if there is time, and that must not decide what the file holds.
+        kept = run if covolume or run.covolume_by_default else replace(run, columns={})
+        files[f"{quote(name, safe='')}.h5"] = partial(kept.save, covolume=covolume)
+    return Outcome(files=files)
 
 
 def ladder(low: float, high: float) -> Array:

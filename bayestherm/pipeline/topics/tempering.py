@@ -129,7 +129,7 @@ def _evaluate_covolume(study: Study) -> str | None:
     try:
         if run.covolume_within(1.0):  # not worth sending to workers
             run.log_covolume()
-        elif study.covolume or run.covolume_within(COVOLUME_SECONDS):
+        elif study.covolume or run.covolume_by_default or run.covolume_within(COVOLUME_SECONDS):
             chunks = np.array_split(run.theta, min(len(run.theta), 256))
             found = spread(model.log_covolume, chunks, unit="batches of Fisher matrices", **study.parallel)
             run.columns["log_covolume"] = np.concatenate(found)

@@ -15,7 +15,7 @@ from ...inference.nesting import weigh
 from ...run.record import Support
 from ..common import first_points, restrict_support, warn_imprecise
 from ..request import Draws, Request
-from .cube import EDGE, Cube
+from .cube import EDGE, MOST_SCOUTS, TAIL_SHARE, Cube
 from .supply import Supply
 
 PRECISION = 0.1
@@ -48,14 +48,16 @@ def draw(evaluator: Evaluator, request: Request, rng: np.random.Generator, live_
     affordable = evaluator.calls_left / (50 + 25 * dim**2)
     live = round(live_points or max(least, min(INFORMATION / request.precision**2, MOST_LIVE, affordable)))
     runs: list[Descent] = []
+    for_tails = int(min(MOST_SCOUTS, TAIL_SHARE * evaluator.calls_left)) if cube.open.any() else 0
     while live >= least:
         try:
-            first = first_points(evaluator, lambda size: cube.z(rng.normal(size=(size, dim))), live, 4 * dim + 20)
+            with evaluator.holding_back(for_tails):
+                first = first_points(evaluator, lambda size: cube.z(rng.normal(size=(size, dim))), live, 4 * dim + 20)
+                runs.append(_descend(cube, first, coldest, rng))
         except OutOfCalls:
             if not runs:
                 raise
             break
-        runs.append(_descend(cube, first, coldest, rng))
         points, birth = Points.join([run.points for run in runs]), np.concatenate([run.birth for run in runs])
         nesting = weigh(height := np.maximum(cube.height(points), FLOOR), rng, birth=birth)
         shortfall = 0 if live_points or runs[0].cut else _error(height, nesting.log_weight) / request.precision
@@ -89,7 +91,9 @@ def _descend(cube: Cube, first: Points, coldest: float, rng: np.random.Generator
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="dynesty")  # of plateaus and loose bounds, which are dealt with here
         given = [u, u.copy(), cube.height(finite).copy()]
-        sampler = NestedSampler(float, float, u.shape[1], live, "none", supply, rstate=rng, live_points=given)
+        sampler = NestedSampler(
+            float, float, u.shape[1], live, "none", supply.handover(), rstate=rng, live_points=given
+        )
         sampler.update_bound_if_needed(-np.inf, force=True)  # hands over from dynesty's own first draws at once
         try:
             for step in sampler.sample(dlogz=None, save_bounds=False):

@@ -15,6 +15,7 @@ from ..request import Draws
 EDGE = 7.5  # normal deviates beyond this have lost their digits in the cube
 SPREAD = 1.5  # an improper prior starts from a logistic of this scale in z, whose tails reach any scale of θ
 RARE, STRETCH, MOST_SCOUTS = 1e-3, 2.5, 2000
+TAIL_SHARE = 0.1  # the most of a tight budget that goes to the tails
 
 
 class Cube:
@@ -72,10 +73,13 @@ class Cube:
         far[which] *= STRETCH
         outermost = np.abs(far[which]) >= np.abs(far[:, self.open]).max(1)
         kept = np.flatnonzero(outermost & (self._log_tail(far) < np.log(RARE)))
-        chosen = rng.permutation(kept)[: int(min(MOST_SCOUTS, self.evaluator.calls_left))]
-        if not (len(chosen) and self.evaluator.time_left):
+        evaluator = self.evaluator
+        affordable = min(evaluator.calls_left, np.inf if evaluator.time_left else TAIL_SHARE * evaluator.calls)
+        chosen = rng.permutation(kept)[: int(min(MOST_SCOUTS, affordable))]
+        if not len(chosen):
             return draws
-        tails = self.evaluate(far[chosen])
+        with evaluator.holding_back(0, seconds=-np.inf):  # even past max_time, or hot states would pass unchecked
+            tails = self.evaluate(far[chosen])
         log_weight = log_mass[chosen] + log_normal(far[chosen]) - log_normal(y[chosen]) - self.log_density(tails.z)
         log_weight += np.log(STRETCH * self.open.sum() * len(kept) / len(chosen))
         return replace(

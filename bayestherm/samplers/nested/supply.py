@@ -27,11 +27,26 @@ MARGIN, BOOTSTRAP = 1.25, 5
 ROOMY = {Ellipsoid: 2.0, MultiEllipsoid: 10.0}
 
 
-class Supply(InternalSampler):
+class Handover(InternalSampler):
+    """dynesty's view of a supply. It rebuilds and copies its sampler, so the supply is held by a plain function."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.take = options["take"]
+
+    @staticmethod
+    def sample(args: SamplerReturn) -> SamplerReturn:
+        return args
+
+    def prepare_sampler(self, loglstar: float, nested_sampler: Any, **_: Any) -> list[SamplerReturn]:
+        u, height = self.take(nested_sampler.live_u, nested_sampler.live_logl, loglstar)
+        return [SamplerReturn(u, u, height, 1, [], None, None)]
+
+
+class Supply:
     """Draws from dynesty's ellipsoids where that is cheaper than a walk. It keeps every point that it hands over."""
 
     def __init__(self, cube: Cube, first: Points, rng: np.random.Generator) -> None:
-        super().__init__()
         self.cube, self.rng, self.dim = cube, rng, first.z.shape[1]
         self.batches, self.size = [first], len(first)
         self.taken, self.births = list(range(len(first))), [-np.inf] * len(first)
@@ -41,25 +56,19 @@ class Supply(InternalSampler):
         self.ellipsoids: list[Ellipsoid] = []  # none stands for the whole cube
         self.log_volume, self.fitted_at, self.scale = 0.0, 0.0, 2.38 / np.sqrt(2 * self.dim)
 
-    def _new_from_template(self, template_kwargs: Any) -> Supply:
-        return self
+    def handover(self) -> Handover:
+        return Handover(take=lambda *state: self._take(*state))
 
-    def __deepcopy__(self, memo: Any) -> Supply:
-        return self
-
-    @staticmethod
-    def sample(args: SamplerReturn) -> SamplerReturn:
-        return args
-
-    def prepare_sampler(self, loglstar: float, nested_sampler: Any, **_: Any) -> list[SamplerReturn]:
+    def _take(self, live: Array, heights: Array, contour: float) -> tuple[Array, float]:
+        """The next point inside the contour, and its height."""
         while True:
             while not self.queue:
-                self._refill(nested_sampler.live_u, nested_sampler.live_logl, loglstar)
+                self._refill(live, heights, contour)
             index, u, height = self.queue.popleft()
-            if height > loglstar:
+            if height > contour:
                 self.taken.append(index)
-                self.births.append(loglstar)
-                return [SamplerReturn(u, u, height, 1, [], None, None)]
+                self.births.append(contour)
+                return u, height
 
     def points(self) -> Points:
         return Points.join(self.batches)[np.array(self.taken)]

@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Array, normalise
-from .errors import unknown, warn
-from .run import Run
-from .run.display import Printable, Table
-from .run.estimate import Estimate, propagate
+from ..arrays import normalise
+from ..errors import unknown, warn
+from ..run import Run
+from ..run.display import Printable, Table
+from ..run.estimate import Estimate, propagate
+from .checks import check_data, check_tension, require_evidence
 
 __all__ = ["Comparison", "Tension", "log_bayes", "models", "tension"]
-
-MISMATCH = 0.01  # in ln L, between a joint likelihood and the sum of its parts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,7 +59,8 @@ class Comparison(Printable):
 
 def log_bayes(run: Run, reference: Run, lam: ArrayLike = 1.0) -> Estimate:
     """ln B = ln Z − ln Z_reference, with both likelihoods to the power λ. It is positive if the data prefer `run`."""
-    _require_evidence({"run": run, "reference": reference})
+    require_evidence({"run": run, "reference": reference})
+    check_data({"run": run, "reference": reference})
     return run.at(lam=lam).log_z - reference.at(lam=lam).log_z
 
 
@@ -92,7 +92,8 @@ def models(
     weights = np.array([odds.get(name, 1.0) for name in runs], dtype=float)
     if not np.all((weights > 0) & (weights < np.inf)):
         raise ValueError(f"The odds must be positive and finite, not {dict(odds)}.")
-    _require_evidence(runs)
+    require_evidence(runs)
+    check_data(runs)
 
     states = {name: run.at(lam=lam) for name, run in runs.items()}
     log_z = {name: state.log_z for name, state in states.items()}
@@ -144,11 +145,10 @@ def tension(a: Run, b: Run, joint: Run) -> Tension:
     """The tension between two independent data sets, from a run on each and a run on both.
 
     A parameter must have the same prior in every run that has it. A run may leave out those that its data ignore.
-    Runs that hold their models are checked, at two calls each, for ln L_joint = ln L_a + ln L_b.
+    That is checked, and so is ln L_joint = ln L_a + ln L_b, at a few calls. A warning names what could not be.
     """
-    _require_evidence({"a": a, "b": b, "joint": joint})
-    _require_same_priors({"a": a, "b": b}, joint)
-    _require_sum(a, b, joint)
+    require_evidence({"a": a, "b": b, "joint": joint})
+    check_tension(a, b, joint)
     first, second, both = a.at(), b.at(), joint.at()
     log_r = both.log_z - first.log_z - second.log_z
     information = first.kl + second.kl - both.kl
@@ -177,61 +177,3 @@ def _sigma(log_p: float) -> float:
     from scipy import special
 
     return abs(special.ndtri_exp(log_p - np.log(2)))
-
-
-def _require_evidence(runs: Mapping[str, Run]) -> None:
-    for name, run in runs.items():
-        if not isinstance(run, Run):
-            raise TypeError(f"{name!r} must be a run, from bt.sample, bt.load or bt.read, not {type(run).__name__}.")
-        if not run.proper:
-            raise ValueError(
-                f"{name!r} has an improper prior, whose arbitrary constant would decide the result. "
-                "Give every parameter a proper prior."
-            )
-        if not run.normalised:
-            raise ValueError(
-                f"{name!r} has no evidence: like any MCMC chain, it knows Z only up to a factor. "
-                "bt.sample(model, start=run) makes a run that has one."
-            )
-
-
-def _marginals(run: Run) -> dict[str, Array]:
-    """Numbers that identify each parameter's prior, or none if the run does not record its priors."""
-    if (table := run.prior_table) is None:
-        return {}
-    marks = dict(zip(run.names, np.c_[table.mean, np.linalg.norm(table.root, axis=1)], strict=True))
-    marks |= {run.names[column]: nodes[0] for column, nodes in zip(table.columns, table.nodes, strict=True)}
-    return marks | {name: np.array([value]) for name, value in run.fixed.items()}
-
-
-def _require_same_priors(parts: Mapping[str, Run], joint: Run) -> None:
-    wanted = _marginals(joint)
-    for label, run in parts.items():
-        for name, mark in _marginals(run).items():
-            if wanted and name not in wanted and name not in run.fixed:
-                raise ValueError(f"'joint' lacks the parameter {name!r} of {label!r}. Give the runs as a, b, joint.")
-            if name in wanted and not _close(mark, wanted[name]):
-                raise ValueError(
-                    f"The prior of {name!r} differs between {label!r} and 'joint'. Tension needs one prior."
-                )
-
-
-def _close(x: Array, y: Array) -> bool:
-    return x.shape == y.shape and np.allclose(x, y, rtol=1e-9, atol=0)
-
-
-def _require_sum(a: Run, b: Run, joint: Run) -> None:
-    """A constant left out of one likelihood, or runs in the wrong order, would otherwise pass for tension."""
-    if a.model is None or b.model is None or joint.fault or not {*a.names, *b.names} <= set(joint.names):
-        return
-    best = np.argsort(joint.log_l)[-2:]
-    total = sum(
-        model.log_l(joint.theta[best][:, [joint.names.index(p.name) for p in model.prior.parameters]])
-        for model in (a.model, b.model)
-    )
-    if not np.allclose(total, joint.log_l[best], rtol=1e-12, atol=MISMATCH):
-        raise ValueError(
-            f"The joint likelihood is not the sum of the other two: ln L differs by "
-            f"{np.abs(total - joint.log_l[best]).max():.3g} at its peak. Give the runs in the order a, b, joint, "
-            "and normalise each likelihood alone as it is in the sum."
-        )
