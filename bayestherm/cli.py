@@ -22,7 +22,7 @@ class Commands(click.Group):
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
             raise
         except KeyboardInterrupt:
-            click.echo("\nStopped. The same command continues from the last checkpoint.", err=True)
+            click.echo("\nStopped. If checkpoints were on, the same command continues from the last.", err=True)
             ctx.exit(130)
         except Exception as error:
             if ctx.params["debug"]:

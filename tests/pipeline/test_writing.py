@@ -60,7 +60,7 @@ def test_a_finished_run_is_replaced_only_on_request(tmp_path):
     with pytest.raises(FileExistsError, match="--overwrite"):
         carry(tmp_path, compute=lambda job: pytest.fail("computed"))
     with pytest.raises(ZeroDivisionError):
-        carry(tmp_path, Outcome({"x": 2}, files={"f": lambda path: 1 / 0}), overwrite=True)
+        carry(tmp_path, Outcome({"x": 2}, files={"f.h5": lambda path: 1 / 0}), overwrite=True)
     assert summary(tmp_path)["x"] == 1
     carry(tmp_path, x=3, overwrite=True)
     assert summary(tmp_path)["x"] == 3
