@@ -6,10 +6,15 @@ This one also reads a data file once, and takes many points at a time, which is 
 
 import numpy as np
 
+import bayestherm as bt
+
 
 def likelihood(file):
     """Called once, with the options of the pipeline file. Returns ln L as a function of the parameters."""
-    x, y, error = np.loadtxt(file, delimiter=",", skiprows=1, unpack=True)
+    table = bt.io.read_table(file, expect=["x", "y", "error"])  # columns go by the names in the header
+    x, y, error = table["x"], table["y"], table["error"]
+    if (error < 0).any():
+        raise ValueError(f"{file}: the error in row {np.argmax(error < 0) + 1} is negative.")
 
     def pointwise(theta):
         """ln L of each datum: theta has shape (points, 3), and the result (points, data)."""

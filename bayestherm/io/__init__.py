@@ -1,6 +1,7 @@
-"""Other samplers' runs in, and ours out."""
+"""Tables and other samplers' runs in, and ours out."""
 
 from .export import to_anesthetic, to_arviz, to_csv, to_getdist
 from .reading import read
+from .table import Table, read_table
 
-__all__ = ["read", "to_anesthetic", "to_arviz", "to_csv", "to_getdist"]
+__all__ = ["Table", "read", "read_table", "to_anesthetic", "to_arviz", "to_csv", "to_getdist"]

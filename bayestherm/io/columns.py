@@ -14,7 +14,7 @@ from ..model import ZERO
 from ..priors import Parameter
 from ..run import Run
 from ..run.record import Range, Support
-from .text import beside, read_text
+from .output import beside, optional_text
 
 STEPS = np.array([1.05, 1.1, 1.25, 1.5, 2.0, 10.0])  # the factors in T and λ at which a run's reach is tried
 
@@ -40,7 +40,8 @@ class Columns:
     def from_paramnames(cls, root: str, count: int) -> Columns:
         """From GetDist's list of names and LaTeX labels, in which a star marks a derived parameter."""
         path = beside(root, ".paramnames")
-        rows = [row for line in read_text(path).splitlines() if (row := line.split("#")[0].strip().split(maxsplit=1))]
+        lines = (line.split("#")[0].strip() for line in optional_text(path).splitlines())
+        rows = [line.split(maxsplit=1) for line in lines if line]
         if not rows:
             return cls.numbered(count)
         if len(rows) != count:

@@ -5,31 +5,34 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from ..run import Run, load
-from . import chain_files, nested_files
+from . import chains, emcee, multinest, polychord, ultranest
 
 HDF5 = b"\x89HDF\r\n\x1a\n"
 ULTRANEST = ("chains", "results", "info", "plots", "extra", "debug.log")
+SIGNATURE = re.compile(rb"(?m)^(# stan_version|lp__,|#n_varied=)")  # of CmdStan or CosmoSIS
+HEAD = 2**16  # bytes in which it must come
 Reader = Callable[[str, np.random.Generator], Run]
 
 # The endings that show a nested run, strongest first: a MultiNest root may itself end in an underscore.
 SIGNS: tuple[tuple[Reader, str], ...] = (
-    (nested_files.multinest, "ev.dat"),
-    (nested_files.polychord, "_dead-birth.txt"),
-    (nested_files.multinest, "dead-birth.txt"),
+    (multinest.read, "ev.dat"),
+    (polychord.read, "_dead-birth.txt"),
+    (multinest.read, "dead-birth.txt"),
 )
 NESTED_ENDING = (
     r"\.(stats|resume|prior_info|maximum)|_?(dead|phys_live|prior|equal_weights)(-birth)?\.txt|(phys_)?live\.points"
     r"|(ev|stats|resume|post_equal_weights|post_separate|post_separate_strict)\.dat|summary\.txt|params\.json|IS\.\w+"
 )
 ENDING = re.compile(
-    r"([._]\d+)?\.txt|\.(paramnames|ranges|covmat|checkpoint|progress|logZ|log|likestats|inputparams|properties\.ini)"
-    r"|\.(input|updated)\.(yaml|dill_pickle)|" + NESTED_ENDING
+    r"([._]\d+)?\.(txt|csv)|\.(paramnames|ranges|covmat|checkpoint|progress|logZ|log|likestats|inputparams)"
+    r"|\.properties\.ini|\.(input|updated)\.(yaml|dill_pickle)|" + NESTED_ENDING
 )
 
 
@@ -50,7 +53,7 @@ def read_path(path: Path, rng: np.random.Generator) -> Run:
     if not runs:
         nearby = _runs_in(path.parent) if path.parent.is_dir() and not path.is_dir() else []
         raise (ValueError if path.exists() else FileNotFoundError)(
-            f"Found no run of bayestherm, PolyChord, MultiNest, UltraNest, Cobaya or GetDist at {path}."
+            f"Found no run of bayestherm, or of a sampler that it reads, at {path}."
             + (f" Beside it there is: {_listing(nearby)}." if nearby else "")
         )
     return runs[0].reader(runs[0].root, rng)
@@ -62,10 +65,12 @@ def _listing(runs: list[Found]) -> str:
 
 def _candidates(path: Path) -> list[Found]:
     for folder in path.parents[:2] if path.exists() else ():
-        if path.relative_to(folder).parts[0] in ULTRANEST and _is_ultranest(folder):
+        if path.relative_to(folder).parts[0] in ULTRANEST and ultranest.is_folder(folder):
             return _runs_in(folder)
     if path.is_file() and _is_hdf5(path):
-        return [Found(str(path), _own)]
+        return [Found(str(path), _hdf5)]
+    if path.is_file() and path.name == "log.param":  # MontePython's
+        return _runs_in(path.parent)
     if path.is_dir():
         runs = _runs_in(path) or [run for inner in path.iterdir() if inner.is_dir() for run in _runs_in(inner)]
         return runs or _named(path)
@@ -75,44 +80,67 @@ def _candidates(path: Path) -> list[Found]:
 def _named(path: Path) -> list[Found]:
     """The run with this root, or else the one that this is a file of, or else a lone chain."""
     runs = _runs_in(path.parent)
-    lone = [Path(f"{str(path).removesuffix('.txt')}.txt")]
+    lone = path if path.is_file() else Path(f"{path}.txt")
+    is_chain = lone.is_file() and not re.search(f"({NESTED_ENDING})$", lone.name)
     return (
         [run for run in runs if Path(run.root) == path]
         or sorted((run for run in runs if path.is_file() and run.owns(path)), key=lambda run: len(run.root))[-1:]
         or [run for run in runs if re.fullmatch(re.escape(path.name) + r"([-_.]|\.h5)", os.path.basename(run.root))]
-        or [_chain(str(x)[:-4]) for x in lone if x.is_file() and not re.search(f"({NESTED_ENDING})$", x.name)]
+        or ([_chain(str(lone.with_suffix("")), lone.suffix)] if is_chain else [])
     )
 
 
 def _runs_in(folder: Path) -> list[Found]:
-    if _is_ultranest(folder):
-        return [Found(str(folder), nested_files.ultranest)]
+    if ultranest.is_folder(folder):
+        return [Found(str(folder), ultranest.read)]
     files = sorted(path for path in folder.iterdir() if path.is_file())
-    runs = [Found(str(path), _own) for path in files if path.suffix in (".h5", ".hdf5")]
+    runs = [Found(str(path), _hdf5) for path in files if path.suffix in (".h5", ".hdf5")]
     for reader, sign in SIGNS:
         new = [Found(os.path.join(folder, x.name.removesuffix(sign)), reader) for x in files if x.name.endswith(sign)]
         files = [path for path in files if not any(run.owns(path) for run in new)]
         runs += new
-    return runs + [_chain(root) for root in {_chain_root(path) for path in files if path.suffix == ".txt"} if root]
+    roots = {(_chain_root(path), path.suffix) for path in files if path.suffix in (".txt", ".csv")}
+    return runs + [_chain(root, suffix) for root, suffix in roots if root]
 
 
 def _chain_root(path: Path) -> str | None:
-    """A table in a folder counts as a chain only if it has a list of names, or is numbered."""
+    """A table in a folder counts as a chain only if it has a list of names, names its sampler, or is numbered text."""
+    with path.open("rb") as file:
+        signed = SIGNATURE.search(file.read(HEAD))
+    if path.suffix == ".csv" and not signed:
+        return None
     if path.with_suffix(".paramnames").is_file():
         return str(path.with_suffix(""))
-    numbered = re.fullmatch(r"(.+)[._]\d+\.txt", str(path))
-    return numbered[1] if numbered else None
+    numbered = re.fullmatch(r"(.+)[._]\d+\.(txt|csv)", str(path))
+    if numbered:
+        return numbered[1]
+    return str(path.with_suffix("")) if signed else None
 
 
-def _chain(root: str) -> Found:
+def _chain(root: str, suffix: str) -> Found:
     """Cobaya keeps the dead points of PolyChord in a folder beside the weighted samples."""
     raw = os.path.join(f"{root}_polychord_raw", os.path.basename(root))
     if os.path.isfile(f"{raw}_dead-birth.txt"):
-        return Found(root, lambda _, rng: nested_files.polychord(raw, rng))
-    return Found(root, lambda *_: chain_files.chains(root))
+        return Found(root, lambda _, rng: polychord.read(raw, rng))
+    return Found(root, lambda *_: chains.read(root, suffix))
 
 
-def _own(path: str, _: np.random.Generator) -> Run:
+def _hdf5(path: str, _: np.random.Generator) -> Run:
+    """Our own run file, or emcee's."""
+    import h5py
+
+    # What cannot be opened is left to `load`, which reports the damage. A plain stream takes no HDF5 lock.
+    with open(path, "rb") as stream, suppress(OSError, RuntimeError), h5py.File(stream, "r") as file:
+        if "bayestherm_format" not in file.attrs:
+            backends = emcee.backends_in(file)
+            if len(backends) == 1:
+                return emcee.read_group(file[backends[0]])
+            if backends:
+                raise ValueError(f"{path} holds the emcee runs {backends}. Pass HDFBackend(path, name) for one.")
+            raise ValueError(
+                f"{path} is another program's HDF5 file, which holds {', '.join(list(file)[:10]) or 'nothing'}. "
+                "Load it with that program, and pass its sampler, or the pair (chain, log_prob), to bt.read."
+            )
     return load(path)
 
 
@@ -120,7 +148,3 @@ def _is_hdf5(path: Path) -> bool:
     """By name too, so that a damaged run file is reported as one."""
     with path.open("rb") as file:
         return path.suffix in (".h5", ".hdf5") or file.read(len(HDF5)) == HDF5
-
-
-def _is_ultranest(folder: Path) -> bool:
-    return (folder / "chains/weighted_post.txt").is_file() or any(folder.glob("results/points.*"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from .columns import Columns
 DRAWS_PER_BLOCK = 6  # autocorrelation times in a block, which leaves errors at most 5% too small
 FEWEST_DRAWS = 8 * DRAWS_PER_BLOCK
 LARGEST_R_HAT = 1.2
+CLEAR_PEAK = 5  # standard errors of an autocorrelation
 UNSEEN = (1e-5, TRUNCATED_SHARE / 2)  # limits on the share of the posterior that is taken to lie beyond a chain's reach
 
 
@@ -151,3 +152,28 @@ def _hot_tail(energy: Array, weight: Array, unseen: float) -> float:
     return float(
         np.interp(0.9 * TRUNCATED_SHARE, np.r_[0, np.cumsum(heated)], np.r_[0, np.cumsum(weight)]) / weight.sum()
     )
+
+
+def walker_count(values: Array) -> int:
+    """How many walkers take turns in these rows: the lag at which a row is most like an earlier one."""
+    recent = values[-min(len(values) // 2, mixing.MOST_STEPS) :]  # burn-in is alike at every lag
+    recent = recent[:, np.isfinite(recent).all(0)]
+    recent = recent[:, np.ptp(recent, 0) > 0]
+    count = len(recent)
+    if count < FEWEST_DRAWS or not recent.size:
+        return 1
+    standard = (recent - recent.mean(0)) / recent.std(0)
+    power = (np.abs(np.fft.rfft(standard, 2 * count, axis=0)) ** 2).mean(1)
+    correlation = np.fft.irfft(power)[: count // 2] / count
+    lag = int(np.argmax(correlation[1:])) + 1
+    # A lag of 2 also stands out in one chain that swings from side to side, as Hamiltonian ones do.
+    beyond_chance = correlation[lag] - correlation[1] > CLEAR_PEAK / np.sqrt(count)
+    return lag if lag > 2 and beyond_chance else 1
+
+
+def of_walkers(chain: Chain) -> list[Chain]:
+    """The chain, or each of its walkers if they were written in turn. As one chain they would seem independent."""
+    count = 1 if np.ptp(chain.weight) else walker_count(chain.values)
+    if count == 1:
+        return [chain]
+    return [replace(chain[k::count], name=f"walker {k} of {chain.name}") for k in range(count)]

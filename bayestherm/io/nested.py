@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Array, log_sum_exp
+from ..errors import warn
 from ..inference.nesting import weigh
 from ..run import Run
 from ..run.replicates import Bootstrap
@@ -77,3 +78,23 @@ def with_missing_mass(run: Run, share: float, error: float, rng: np.random.Gener
         log_weight[zero] = np.logaddexp(log_weight[zero], np.log((1 - share) / zero.sum()))
     factor = np.exp(error * rng.normal(size=changes.shape[1])).astype(changes.dtype)
     return replace(run, log_weight=log_weight, replicates=Bootstrap((1 + changes) * factor - 1))
+
+
+def joined(root: str, dead: Array, live: Array) -> Array:
+    """The dead points, and the live ones that are not among them."""
+    if not len(dead):
+        raise ValueError(f"The run at {root} is unfinished: it has no dead points yet.")
+    if len(live) and live.shape[1] != dead.shape[1]:
+        raise ValueError(f"The dead and live points of {root} differ in their columns, so they are not of one run.")
+    known = set(map(bytes, dead[np.isin(dead[:, 0], live[:, 0])]))
+    return np.vstack([dead, *(row for row in live if bytes(row) not in known)])
+
+
+def compared(run: Run, reported: float | None) -> Run:
+    """The run, checked against the evidence that its sampler wrote down."""
+    if reported is None or run.fault:
+        return run
+    log_z = run.at(quiet=True).log_z
+    if abs(log_z.value - reported) > 3 * log_z.error + 0.05:
+        warn(f"The points give ln Z = {log_z}, but {run.engine} reported {reported:.6g}. Are all the files of one run?")
+    return replace(run, diagnostics=run.diagnostics | {"reported_log_z": reported})

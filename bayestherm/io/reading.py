@@ -14,10 +14,9 @@ from ..errors import warn
 from ..evaluation import Evaluator
 from ..model import Model
 from ..run import Run
-from . import matching
+from . import dynesty, emcee, matching, nautilus
 from .columns import with_reach
 from .locate import read_path
-from .objects import convert
 
 
 def read(
@@ -29,8 +28,9 @@ def read(
     ----------
     source
         The root of a run's files, any one of them, or a folder that holds one run: of bayestherm, PolyChord,
-        MultiNest, UltraNest, Cobaya or any code that writes GetDist's chains. Or a dynesty sampler or its results,
-        a nautilus sampler, an emcee sampler or backend, or a pair of arrays (chain, log_prob).
+        MultiNest, UltraNest, emcee, Cobaya, MontePython, CosmoSIS, CmdStan or any code that writes GetDist's chains.
+        Or a dynesty sampler or its results, a nautilus sampler, an emcee sampler or backend, or a pair of arrays
+        (chain, log_prob).
     model
         The model that was sampled. A nested run gains ln π, and with it entropies and other temperatures.
         A Markov chain starts the adaptive engine, whose run is returned, and so gains ln Z.
@@ -47,7 +47,22 @@ def read(
 
 def as_found(source: Any, rng: np.random.Generator) -> Run:
     """The first half of `read`: the run as its sampler left it."""
-    return read_path(Path(source).expanduser(), rng) if isinstance(source, str | os.PathLike) else convert(source, rng)
+    if isinstance(source, str | os.PathLike):
+        return read_path(Path(source).expanduser(), rng)
+    # Objects are known by what they offer, so that no sampler has to be imported.
+    if hasattr(source, "get_chain"):
+        return emcee.read(source)
+    if isinstance(source, tuple) and len(source) == 2:
+        return emcee.read_arrays(*source)
+    if hasattr(source, "shell_log_v"):
+        return nautilus.read(source, rng)
+    results = getattr(source, "results", source)
+    if hasattr(results, "logvol"):
+        return dynesty.read(results, rng)
+    raise TypeError(
+        "bt.read takes a path, a dynesty sampler or its results, a nautilus sampler, an emcee sampler or backend, "
+        f"or a pair (chain, log_prob); not {type(source).__name__}."
+    )
 
 
 def completed(

@@ -11,11 +11,11 @@ from .plugins import installed, load
 _COSMOLOGY = {
     "BAO": "bao",
     "Supernovae": "supernovae",
-    "bao": "readers",
-    "supernovae": "readers",
-    "desi_dr2": "surveys",
-    "union21": "surveys",
-    "union3": "surveys",
+    "bao": "bao_table",
+    "supernovae": "supernova_table",
+    "desi_dr2": "surveys.desi",
+    "union21": "surveys.union",
+    "union3": "surveys.union",
 }
 __all__ = ["GaussianNoise", "Likelihood", "bind", "installed", "load", "named", *_COSMOLOGY]
 

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import inspect
 import os
-import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import lru_cache, partial
-from importlib import import_module, invalidate_caches, metadata
+from collections.abc import Callable, Mapping
+from functools import partial
+from importlib import import_module, metadata
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,11 +14,11 @@ from typing import Any
 from ..errors import unknown
 from ..io.files import existing
 from .base import Function
+from .importing import import_file, importing_from
 
 GROUP = "bayestherm.likelihoods"
 PATH_WORDS = ("path", "file", "filename", "dir", "directory", "folder")
 ATTRIBUTES = ("__name__", "vectorized", "chunk_size", "parameters", "fisher", "pointwise")  # that a wrapper keeps
-CACHED: Any = type(lru_cache(len))
 STARRED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
@@ -45,8 +43,8 @@ def load(spec: str, options: Mapping[str, Any] | None = None, base_dir: str | os
     folder = Path(base_dir).resolve()
     source, _, name = _target(spec.strip()).rpartition(":")
     file = existing(folder / Path(source).expanduser()) if source.endswith(".py") else None
-    with _importing_from(folder if file is None else file.parent):
-        function: Any = _import(source, folder) if file is None else _execute(file)
+    with importing_from(folder if file is None else file.parent):
+        function: Any = _import(source, folder) if file is None else import_file(file)
         for part in name.split("."):
             if not hasattr(function, part):
                 known = (key for key in dir(function) if callable(getattr(function, key)) and key[0] != "_")
@@ -70,43 +68,6 @@ def _target(spec: str) -> str:
     return targets.pop()
 
 
-@contextmanager
-def _importing_from(folder: Path) -> Iterator[None]:
-    """Let the folder's modules be imported, and then forget them.
-
-    cloudpickle sends the code of a forgotten module itself, and not its name, so workers need not find the file.
-    """
-    before = set(sys.modules)
-    sys.path.insert(0, str(folder))
-    invalidate_caches()
-    try:
-        yield
-    finally:
-        new = {name: sys.modules[name] for name in set(sys.modules) - before}
-        local = {name for name, module in new.items() if "." not in name and _lies_in(module, folder)}
-        sys.path.remove(str(folder))
-        for name, module in new.items():
-            if name.partition(".")[0] in local and (getattr(module, "__file__", None) or ".py").endswith(".py"):
-                _forget(name)
-
-
-def _forget(name: str) -> None:
-    for value in vars(sys.modules.pop(name)).values():
-        # A cached function pickles by its name, which no longer leads anywhere.
-        if isinstance(value, CACHED) and value.__module__ == name:
-            recipe = _cached, (value.__wrapped__, value.cache_parameters())
-            vars(value)["__reduce_ex__"] = lambda _, recipe=recipe: recipe
-
-
-def _cached(function: Callable[..., Any], settings: Mapping[str, Any]) -> Callable[..., Any]:
-    return lru_cache(**settings)(function)
-
-
-def _lies_in(module: ModuleType, folder: Path) -> bool:
-    own = getattr(module, "__dict__", {})
-    return any(Path(place).parent == folder for place in own.get("__path__") or [own.get("__file__") or ""])
-
-
 def _import(name: str, folder: Path) -> ModuleType:
     try:
         return import_module(name)
@@ -115,14 +76,6 @@ def _import(name: str, folder: Path) -> ModuleType:
             raise  # the module is there, and one that it needs is not
         known = [*(path.stem for path in folder.glob("*.py")), *(x.partition(":")[0] for x in installed().values())]
         raise ValueError(unknown("module", name, dict.fromkeys(known))) from None
-
-
-def _execute(file: Path) -> ModuleType:
-    """A fresh module, under a name that hides no other."""
-    module = ModuleType(f"bayestherm_plugin_{file.stem.replace('.', '_')}")
-    module.__file__, sys.modules[module.__name__] = str(file), module
-    exec(compile(file.read_bytes(), file, "exec", dont_inherit=True), vars(module))
-    return module
 
 
 def _build(spec: str, function: Callable[..., Any], options: Mapping[str, Any], folder: Path) -> Function:

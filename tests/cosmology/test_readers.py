@@ -139,7 +139,7 @@ def test_the_layout_of_pantheon_plus(write):
         (CSV.replace("sigma", "colour"), "No column for sigma"),
         (text(np.c_[Z, Z, MU, SIGMA]), "Without a header"),
         (text(np.c_[Z, MU - 19, SIGMA, Z], header="z mb dmb x1"), "lack the corrections"),
-        ("z,mu,sigma\n", "no rows"),
+        ("z,mu,sigma\n", "No rows"),
         ("", "No rows"),
         (b"PK\3\4\0\0\0\1", "not a text file"),
     ],

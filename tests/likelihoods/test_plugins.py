@@ -137,3 +137,13 @@ def test_a_sum_asks_for_large_chunks_only_if_all_its_parts_do():
     cheap = bt.likelihoods.union3() + bt.likelihoods.desi_dr2()
     assert cheap.chunk_size == bt.likelihoods.union3().chunk_size > 1000
     assert (cheap + bt.likelihoods.named(sum, ["omega_m"])).chunk_size is None
+
+
+def test_each_load_sees_the_files_as_they_are_now(tmp_path):
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "colorsys").mkdir()  # a folder of results, named as an installed module is
+    (tmp_path / "v1.2.py").write_text("from colorsys import ONE_THIRD\nfrom parts.a import X\nf = lambda theta: X")
+    for value in (1, 2):
+        (tmp_path / "parts/a.py").write_text(f"X = {value}")
+        assert load("v1.2.py:f", base_dir=tmp_path)([0]) == value
+    assert not list(tmp_path.rglob("__pycache__"))

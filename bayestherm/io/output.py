@@ -1,0 +1,91 @@
+"""What samplers' text files share: a root, optional files beside it, and tables that may be half written.
+
+GetDist and anesthetic are not used to read them. The first unpickles a cache and writes one, both build whatever
+Python objects a Cobaya YAML file names, and anesthetic drops points of L = 0 and merges the live with the dead.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from ..arrays import Array
+from .files import decode, naming, read_bytes
+from .parsing import EXPONENT, NUMBER, Line, parse
+from .table import Table
+
+HEADER_WORDS = ("weight", "minuslogpost", "logl", "nlive", "post", "like", "lp__")  # one is in every sampler's header
+RECENT = 100  # rows that show what a whole one looks like
+FIELD = re.compile(r'[^\s,;"]+')
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """A sampler's table of numbers, of which there may be no rows."""
+
+    path: Path
+    names: Sequence[str]
+    values: Array
+    lines: Sequence[int]
+    comments: Sequence[Line]
+
+    def setting(self, name: str) -> str | None:
+        """The value in the first comment of the form `name = value`."""
+        matches = (re.match(rf"{name}\s*=\s*([\w.]+)", comment) for _, comment in self.comments)
+        return next((match[1] for match in matches if match), None)
+
+
+def beside(root: str, ending: str) -> Path:
+    return Path(root + ending)
+
+
+def optional_text(path: Path) -> str:
+    """The contents of a file, or nothing if there is none."""
+    with naming(path):
+        return decode(read_bytes(path)) if path.is_file() else ""
+
+
+def last_number(label: str, text: str) -> float | None:
+    """The number after a label. Samplers append to their files when run again, so the last counts."""
+    found = re.findall(label + r"\s*([-+]?[\d.]+(?:E[-+]?\d+)?)", text, re.IGNORECASE)
+    return float(found[-1]) if found else None
+
+
+def read_output(path: Path, least_columns: int = 3) -> Output:
+    if not path.is_file():
+        raise FileNotFoundError(f"No such file: {path}.")
+    with naming(path):
+        table = Table(str(path), *parse(_whole_lines(decode(read_bytes(path))), HEADER_WORDS, numeric=True))
+        if not table.lines:
+            return Output(path, [], np.empty((0, least_columns)), [], table.comments)
+        if len(table.columns) < least_columns:
+            raise ValueError(f"It has {len(table.columns)} columns, but its format has at least {least_columns}.")
+        if isinstance(table.columns, np.ndarray):
+            return Output(path, table.names, table.columns.T, table.lines, table.comments)
+        values = np.column_stack([table.numbers(i) for i in range(len(table.columns))])
+        for i, cells in enumerate(table.columns):
+            written_nan = np.array([cell.lower().lstrip("+-") == "nan" for cell in cells])
+            table.require(~np.isnan(values[:, i]) | written_nan, i, "the value", "a number")
+    return Output(path, table.names, values, table.lines, table.comments)
+
+
+def _whole_lines(text: str) -> str:
+    """Without a last line in the middle of which a job was killed, or is still at work."""
+    *before, last = text.rsplit("\n", RECENT)
+    rows = [line for line in before[1:] if any(map(NUMBER.fullmatch, FIELD.findall(line)[-1:]))]
+    fields = FIELD.findall(last)
+    if not rows or not fields or last.endswith("\r"):
+        return text
+    if len(set(map(len, rows))) == 1:  # columns of fixed width
+        whole = len(last.rstrip()) >= len(rows[0].rstrip())
+    else:  # the last number must end its exponent, if it may have one, or else be as long as those above it
+        *above, number = (FIELD.findall(row)[-1].lstrip("-") for row in [*rows, last])
+        scientific = "e" in "".join([*above, number]).lower()
+        whole = bool(EXPONENT.search(number)) if scientific else len(number) >= median(map(len, above))
+        whole &= len(fields) >= len(FIELD.findall(rows[-1]))
+    return text if whole and NUMBER.fullmatch(fields[-1]) else text.removesuffix(last)
