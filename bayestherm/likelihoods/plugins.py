@@ -12,7 +12,6 @@ from types import ModuleType
 from typing import Any
 
 from ..errors import unknown
-from ..io.files import existing
 from .base import Function
 from .importing import import_file, importing_from
 
@@ -42,7 +41,10 @@ def load(spec: str, options: Mapping[str, Any] | None = None, base_dir: str | os
     """
     folder = Path(base_dir).resolve()
     source, _, name = _target(spec.strip()).rpartition(":")
-    file = existing(folder / Path(source).expanduser()) if source.endswith(".py") else None
+    file = folder / Path(source).expanduser() if source.endswith(".py") else None
+    if file is not None and not file.is_file():
+        nearby = sorted(path.name for path in file.parent.glob("*.py"))
+        raise FileNotFoundError(f"No such file: {file}. {unknown('file', file.name, nearby) if nearby else ''}".strip())
     with importing_from(folder if file is None else file.parent):
         function: Any = _import(source, folder) if file is None else import_file(file)
         for part in name.split("."):
