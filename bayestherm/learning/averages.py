@@ -5,7 +5,7 @@ from __future__ import annotations
 import secrets
 import warnings
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from ..run import Run
 from ..run.display import Printable, Table
 from ..run.estimate import REPLICATES, Estimate, mean_of
 from ..run.record import Range
+from ..run.reliability import EXPLORED_AVERAGE, judge_weights
 from ..samplers import sample
 from . import quadrature
 from .cross_validation import CONVENTION, analyse
@@ -26,6 +27,12 @@ from .quadrature import Rule, Sets, simulate
 from .refits import WARM
 
 LEAST_SETS = 200  # by quadrature; fewer would often miss the rare sets that carry much of the capacity
+HARMLESS_SHARE = 0.05  # of an average's spread, for one set
+LARGEST_SHARE = 0.07
+LARGEST_MULTIPLE = 8.0  # of the mean deviation, which one set may have however few there are
+QUANTITIES = ("F", "U", "S", "C", "the loss")
+CAPACITY = QUANTITIES.index("C")
+ROUNDING = 1e-13  # of a difference of ln Z. A quantity that never exceeds it has not been seen at all
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,9 +100,13 @@ def curves(
     precision
         The error wanted on the capacity.
     max_sets
-        The most data sets for each size.
+        The most data sets for each size. An average that a few of them carry, as in a deep freeze-out, is NaN.
     workers, executor, progress
         As for `bt.sample`. The result does not depend on them.
+
+    Returns
+    -------
+    The averages, each with the shape of `sizes`.
     """
     size, theta = _checked(family, sizes, truth)
     if not (precision > 0 and max_sets >= 2):
@@ -106,16 +117,45 @@ def curves(
     )
     failed = [n for n in rows if not np.isfinite(rows[n]).all()]
     means = Estimate(np.where(np.isin(size, failed), np.nan, 0)[..., None] * np.ones(5))
+    rare = {}
     for n in sorted(rows.keys() - failed):
-        means += mean_of(rows[n]) * (size == n)[..., None]
+        unsound = _unsound(rows[n], n)
+        # The sets of a batch share their nodes, so the error comes from the spread between batches.
+        means += mean_of(np.mean(rows[n], 1)) * (size == n)[..., None]
+        means += np.where((size == n)[..., None] & unsound, np.nan, 0)
+        if unsound.any():
+            rare[n] = unsound
+    rough = means[..., CAPACITY].error > precision
     if failed:
         hint = "" if family.prior.proper else " With an improper prior, the posterior of N − 1 data may be improper."
         warn(f"NaN at N = {failed}: neither quadrature nor sampling could integrate some data sets.{hint}")
-    elif (rough := means[..., 3].error > precision).any():
+    elif rare:
+        names = ", ".join(np.array(QUANTITIES)[np.any(list(rare.values()), 0)])
+        warn(
+            f"NaN for {names} at N = {list(rare)}: the average is carried by rare data sets, as in a deep freeze-out, "
+            f"and too few were drawn. Raise max_sets from {max_sets:,}, or take a smaller N."
+        )
+    elif rough.any():
         warn(f"max_sets = {max_sets:,} ran out before the precision was reached, at N = {size[rough].tolist()}.")
     sets = np.vectorize(lambda n: len(rows[n]) * study.batch_size(n))(size)
     F, U, S, C, loss = (means[..., k] for k in range(5))
     return Curves(size, F, U, S, C, loss, sets, family.prior.dim, family.prior.proper)
+
+
+def _unseen(batches: list[Array], size: int) -> Array:
+    """Whether each quantity is 0, to rounding, in every data set. S and C carry factors of N and N²."""
+    return np.abs(batches).max((0, 1)) < ROUNDING * size ** np.array([0, 0, 1, 2, 0])
+
+
+def _unsound(batches: list[Array], size: int) -> Array:
+    """Whether each quantity's average rests on too few of the data sets, or on none."""
+    values = np.concatenate(batches).T
+    terms = np.abs(values - values.mean(1, keepdims=True))
+    # A spread that is nothing beside the mean needs no resolving. Nor can a handful of sets show a tail.
+    spread = (terms.mean(1) > HARMLESS_SHARE * np.abs(values.mean(1))) & (values.shape[1] >= REPLICATES)
+    largest = max(LARGEST_SHARE, LARGEST_MULTIPLE / values.shape[1])
+    standard = replace(EXPLORED_AVERAGE, largest_share=largest, harmless_share=HARMLESS_SHARE)
+    return _unseen(batches, size) | (spread & (judge_weights(terms, standard=standard) != 0))
 
 
 def _checked(family: Family, sizes: ArrayLike, truth: Point | None) -> tuple[Array, Array | None]:
@@ -138,7 +178,7 @@ class _Study:
     def run(
         self, sizes: list[int], precision: float, max_sets: int, where: dict[str, Any], progress: bool | None
     ) -> dict[int, list[Array]]:
-        """The means of every batch, by size. Rounds go on until each size has its precision."""
+        """Every batch, by size. Rounds go on until each size has its precision."""
         self.rules = dict(zip(sizes, spread(self.rule, sizes, progress=False, **where), strict=True))
         if self.misses_a_mode(sizes[-1]):
             self.rules = dict.fromkeys(sizes)
@@ -167,6 +207,8 @@ class _Study:
             return False
         with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
             theirs = self._run(sets, rng, lam=1, precision=0.05, max_calls=200_000).at().log_z
+        if np.isnan(theirs.value):
+            warn(f"The quadrature at N = {size} was not checked for missed modes: sampling a data set gave no result.")
         return bool(theirs.value - ours[0] > 0.2 + 4 * theirs.error)
 
     def batch_size(self, size: int) -> int:
@@ -180,12 +222,16 @@ class _Study:
         if not np.isfinite(rows).all():
             return range(0)
         count = max(REPLICATES, LEAST_SETS // each if self.rules[size] else 0)
-        if len(rows) >= count and (error := mean_of(rows)[3].error) > precision:
-            count = int(len(rows) * min(1.15 * (error / precision) ** 2, 8))
+        if len(rows) >= count:
+            error = mean_of(np.mean(rows, 1))[CAPACITY].error
+            if error > precision:
+                count = int(len(rows) * min(1.15 * (error / precision) ** 2, 8))
+            if _unsound(rows, size).any() and not _unseen(rows, size).any():
+                count = max(count, 2 * len(rows))
         return range(len(rows), min(count, max_sets // each))
 
     def batch(self, task: tuple[int, int]) -> Array:
-        """The mean F, U, S, C and loss of one batch."""
+        """F, U, S, C and the loss of each set in one batch: shape (sets, quantities)."""
         size, number = task
         rng = np.random.default_rng([self.seed, size, 2 + number])
         sets = simulate(self.family, self.truth, self.batch_size(size), size + 1, rng)
@@ -198,10 +244,10 @@ class _Study:
             results[:, index] = -(size + 1) * one.free_energy.value, one.energy.value, one.capacity.value / size**2
             if np.isnan(results[:, index]).any():
                 break
-        log_z, loss, curvature = results.mean(1)
+        log_z, loss, curvature = results
         free_energy, energy = -(log_z + loss) / size, loss + curvature
-        excess = energy + sets.log_l.mean() / (size + 1)
-        return np.array([free_energy, energy, size * (energy - free_energy), size**2 * curvature, excess])
+        excess = energy + sets.log_l / (size + 1)
+        return np.array([free_energy, energy, size * (energy - free_energy), size**2 * curvature, excess]).T
 
     def _run(self, sets: Sets, rng: np.random.Generator, lam: Range | float = WARM, **options: Any) -> Run:
         model, seed = self.family.model(sets.data[0]), int(rng.integers(2**32))

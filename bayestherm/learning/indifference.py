@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array
+from ..errors import warn
 from ..evaluation import spread
 from ..run.display import Printable, Table
 from ..run.estimate import REPLICATES, Estimate, Source, propagate
@@ -24,6 +25,8 @@ from .jeffreys import NoFisherMatrix, log_jeffreys, reweighted_log_z
 from .quadrature import MOST_PARAMETERS, Rule, simulate
 
 MOST_NUMBERS = 10**8  # grid points² × sets × N
+MOST_BEYOND = 0.5  # of a posterior that may lie beyond the grid,
+HARMLESS_DRIFT = 0.1  # unless ln w follows the family's own prior as closely as this
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +57,7 @@ class GPIPrior(Printable):
 
     @property
     def residual(self) -> Estimate:
-        """The largest |entropy| on the grid. Evidences are uncertain by about this much, beyond their errors."""
+        """The largest |entropy| on the grid. What is left of it counts towards the error of an evidence."""
         return self.history[self.step]
 
     def log_z(self, x: ArrayLike, **options: Any) -> Estimate:
@@ -66,9 +69,18 @@ class GPIPrior(Printable):
         top = log_factor.value.max()
         ratio = hats @ np.exp(log_factor.value.ravel() - top)
         # The prior's own error is that of its factor, averaged over the posterior.
-        shares = (run.at().weights @ hats * np.exp(log_factor.value.ravel() - top)).reshape(log_factor.shape)
+        weight = run.at(quiet=True).weights
+        shares = (weight @ hats * np.exp(log_factor.value.ravel() - top)).reshape(log_factor.shape)
         noise = propagate(lambda f: np.sum(f * shares) / shares.sum(), log_factor - log_factor.value)
-        return reweighted_log_z(run, np.log(ratio)) + top + noise
+        # So is the entropy that the recursion left. Beyond the grid the factor may change as much as it does across it.
+        left = np.sum(self.entropy.value * shares) / shares.sum()
+        outside = np.any([(x < axis[0]) | (x > axis[-1]) for axis, x in zip(axes, run.theta.T, strict=True)], 0)
+        beyond = (weight * ratio) @ outside / (weight @ ratio)
+        drift = beyond * np.ptp(log_factor.value)
+        if beyond > MOST_BEYOND and drift > HARMLESS_DRIFT:
+            warn(f"The GPI evidence is NaN: {beyond:.0%} of the posterior lies beyond the grid. Widen the grid.")
+            return Estimate(np.nan)
+        return reweighted_log_z(run, np.log(ratio)) + noise + Estimate.quoted(top, np.hypot(left, drift))
 
     def _log_prior(self) -> Array:
         return self.family.prior.log_density(_points(list(self.grid.values()))).reshape(self.log_density.shape)

@@ -26,6 +26,7 @@ AVERAGES = {
     Verdict.HEAVY_TAIL: "the points that carry it have a heavy tail, and it may be infinite",
 }
 WIDEN = "To widen that, pass T=(low, high) and lam=(low, high) to bt.sample or bt.extend."
+CONFINE = "Use a median, or a prior with lighter tails. If the run is an MCMC chain, run it for longer."
 REFINE = "For more points, pass a smaller precision= to bt.sample or bt.extend."
 
 
@@ -48,8 +49,9 @@ def unsound(states: Ensembles, names: Sequence[str], verdict: Array) -> str:
     """The warning for averages that failed in supported states, given verdicts of shape (states, names)."""
     first = int(verdict.any(0).argmax())
     failed = verdict[:, first] != Verdict.SOUND
-    reason = AVERAGES[Verdict(verdict[failed, first][0])]
-    return f"{names[first]} is NaN at {_place(states, failed)}: {reason}. {_remedy(states, failed)}"
+    cause = Verdict(verdict[failed, first][0])
+    remedy = CONFINE if cause == Verdict.TRUNCATED and states.in_range[failed].all() else _remedy(states, failed)
+    return f"{names[first]} is NaN at {_place(states, failed)}: {AVERAGES[cause]}. {remedy}"
 
 
 def _place(states: Ensembles, which: Array) -> str:

@@ -69,7 +69,7 @@ def _moments(state: State, x: Array, order: int) -> dict[Indices, Array]:
     for size in range(order):
         for head in combinations_with_replacement(range(len(x)), size):
             first = max(head, default=0)
-            mean = state.average((x[first:] * x[list(head)].prod(0)).T)
+            mean = state.average((x[first:] * x[list(head)].prod(0)).T, f"A moment of order {size + 1}")
             stack = mean.value[..., None] + np.insert(mean.shifts[state.run.replicates.source], 0, 0, axis=-1)
             moments |= {(*head, i): stack[..., i - first, :] for i in range(first, len(x))}
     return moments

@@ -67,9 +67,10 @@ def path(run: Run, T: ArrayLike = 1.0, lam: ArrayLike = 1.0, J: Sources = None, 
         nonlocal quiet
         x = starts[leg, None] + spans[leg, None] * t[..., None]
         state = run.at(x[..., 0], x[..., 1], x[..., 2:], measure, quiet=quiet)
-        quiet |= not state.supported.all()
         theta = state.mean if changes[:, 2:].any() else Estimate(0 * state.J)
-        return propagate(partial(_rates, changes[leg, None]), _entropy(state), state.mean_log_l, theta)
+        found = propagate(partial(_rates, changes[leg, None]), _entropy(state), state.mean_log_l, theta)
+        quiet |= bool(np.isnan(found.value).any())
+        return found
 
     integrals = _integrate(rates, TOLERANCE * np.minimum(corners.T[1:], corners.T[:-1]))
     # Q = Δ(TS) − ∫ S dT, which also counts a jump of S.

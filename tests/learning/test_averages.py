@@ -87,6 +87,14 @@ def test_running_out_of_sets_is_reported():
         learning.curves(learning.Uniform().family(), 5, 1, precision=0.001, max_sets=100, seed=1)
 
 
+@pytest.mark.parametrize("size", [90, 130, 400])
+def test_a_deep_freeze_out_is_nan(size):
+    with pytest.warns(bt.ReliabilityWarning, match="rare data sets.*max_sets"):
+        curve = learning.curves(learning.DiscreteMean(sigma=1.0).family(), size, 0, max_sets=1500, seed=1)
+    assert np.isnan(curve.capacity.value) and curve.verdict == "undecided"
+    assert_within(curve.energy, np.log(2 * np.pi * np.e) / 2, 0.02)
+
+
 def test_an_improper_posterior_gives_nan():
     family = learning.Family(
         lambda theta, x: stats.norm.logpdf(x) + 0 * theta,

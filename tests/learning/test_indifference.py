@@ -107,3 +107,11 @@ def test_lindley_bartlett():
 def test_the_mixture_refuses_an_improper_prior():
     with pytest.raises(ValueError, match="Z = ∞"):
         learning.exponential_mixture(bt.Improper(bounds=(0, np.inf)))
+
+
+def test_data_beyond_the_grid_have_no_gpi_evidence():
+    exponential = learning.Exponential().family()
+    family = learning.Family(exponential.log_density, {"rate": stats.uniform(0, 50)}, exponential.simulate, True)
+    prior = learning.gpi_prior(family, 10, {"rate": [0.5, 2]}, sets=32, seed=1)
+    with pytest.warns(bt.ReliabilityWarning, match="beyond the grid"):
+        assert np.isnan(prior.log_z(np.full(10, 0.1), seed=1).value)
