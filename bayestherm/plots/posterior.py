@@ -28,7 +28,7 @@ Runs = Run | Mapping[str, Run]
 LEVELS = np.array([0.68, 0.95])
 MOST_IN_CORNER = 15
 MOST_BARS = 80
-COLLINEAR = 0.9995  # at this correlation a ridge is narrower than a cell of the grid
+THINNEST = 0.03  # of a parameter's spread: a thinner ridge is narrower than a cell of the grid
 GAUSSIAN: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1.0}
 
 
@@ -216,10 +216,11 @@ def _contours(ax: Axes, x: Column, y: Column, colour: str) -> None:
     shown = ((points >= low) & (points <= high)).all(0)
     if not shown.any() or not np.ptp(points[:, shown], axis=1).all():
         return
-    (xx, xy), (_, yy) = np.cov(points[:, shown], aweights=x.weight[shown], ddof=0)
-    if abs(xy) > COLLINEAR * np.sqrt(xx) * np.sqrt(yy):
-        _line(ax, x, np.average(points[:, shown], 1, x.weight[shown]), xy / xx, colour)
-        return
+    for column, order in (x, slice(None)), (y, slice(None, None, -1)):
+        if not column.step and _is_function(*points[order][:, shown]):
+            for line, width in zip(_stretches(column, *points[order][:, shown]), (2.6, 0.9), strict=True):
+                ax.plot(*line[order], color=colour, linewidth=width)
+            return
     cells = density.smooth(points, x.weight, spans, min(x.size, y.size))
     grid, heights = (*map(density.centres, spans), cells.T), np.unique(density.heights(cells, LEVELS))
     fills = [to_rgba(colour, alpha) for alpha in (0.22, 0.55)]
@@ -227,12 +228,21 @@ def _contours(ax: Axes, x: Column, y: Column, colour: str) -> None:
     ax.contour(*grid, heights, colors=colour, linewidths=0.9)
 
 
-def _line(ax: Axes, x: Column, centre: Array, slope: float, colour: str) -> None:
-    """Two parameters that fix each other have no contours, but stretches of a line that hold as much."""
-    cells, along = density.smooth(x.spread[None], x.weight, [x.span], x.size), density.centres(x.span)
-    for height, width in zip(density.heights(cells, LEVELS), (2.6, 0.9), strict=True):
-        held = np.where(cells >= height, along, np.nan)
-        ax.plot(held, centre[1] + slope * (held - centre[0]), color=colour, linewidth=width)
+def _is_function(x: Array, y: Array) -> bool:
+    """Whether y hardly differs between neighbours in x, so that the points lie on a curve and have no contours."""
+    _, order = np.unique(x, return_index=True)  # a chain repeats its points
+    return bool(np.std(np.diff(y[order])) < THINNEST * np.sqrt(2) * np.std(y))
+
+
+def _stretches(column: Column, x: Array, y: Array) -> list[Array]:
+    """The parts of the curve y(x) that hold each of LEVELS, with NaN between them."""
+    along = density.centres(column.span)
+    cell = np.searchsorted(along, x)
+    counts = np.bincount(cell)
+    mean_x, mean_y = (np.bincount(cell, values)[counts > 0] / counts[counts > 0] for values in (x, y))
+    curve = np.array([along, np.interp(along, mean_x, mean_y, left=np.nan, right=np.nan)])
+    cells = density.smooth(column.values[None], column.weight, [column.span], column.size)
+    return [np.where(cells >= height, curve, np.nan) for height in density.heights(cells, LEVELS)]
 
 
 def _gaussian(ax: Axes, columns: list[Column]) -> None:

@@ -116,11 +116,12 @@ def test_any_label_can_be_drawn(label):
     assert text(r"$\Omega_m$") == r"$\Omega_m$"
 
 
-def test_a_proportional_derived_parameter_gives_a_line():
+@pytest.mark.parametrize("function", [lambda x: 7 - 3 * x, np.exp, np.square])
+def test_a_function_of_one_parameter_gives_a_line(function):
     x = np.random.default_rng(5).normal(size=(20_000, 1))
-    panel = bt.plots.corner(run_of(x, derived={"y": 7 - 3 * x[:, 0]}))[1, 0]
+    panel = bt.plots.corner(run_of(x, derived={"y": function(x[:, 0])}))[1, 0]
     assert not panel.collections
     for line, half_width in zip(panel.lines, stats.norm.isf([0.16, 0.025]), strict=True):
         along, y = line.get_data()
-        assert y == pytest.approx(7 - 3 * along, nan_ok=True)
+        assert y == pytest.approx(function(along), abs=0.01, nan_ok=True)
         assert [np.nanmin(along), np.nanmax(along)] == pytest.approx([-half_width, half_width], abs=0.1)
