@@ -53,6 +53,8 @@ class Safeguards:
 
     def require_same_model(self, run: Record, support: Support) -> None:
         """Refuse to add to a run the values of another likelihood or prior."""
+        if run.fault and len(run.theta) == 1:
+            return  # a run that gave up holds no value
         difference = recheck.model_difference(run, self.model, self.evaluator.probe, support)
         if difference:
             raise ValueError(
