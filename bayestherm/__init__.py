@@ -10,9 +10,15 @@ if TYPE_CHECKING:
     from .errors import ReliabilityWarning as ReliabilityWarning
     from .io import read as read
     from .model import Model as Model
+    from .priors import LKJ as LKJ
+    from .priors import Conditional as Conditional
+    from .priors import Density as Density
     from .priors import Improper as Improper
     from .priors import Joint as Joint
+    from .priors import Ordered as Ordered
     from .priors import Periodic as Periodic
+    from .priors import Posterior as Posterior
+    from .priors import Vector as Vector
     from .run import Run as Run
     from .run import load as load
     from .run.estimate import Estimate as Estimate
@@ -21,14 +27,20 @@ if TYPE_CHECKING:
     from .samplers import sample as sample
 
 _HOMES = {
+    "Conditional": "priors",
+    "Density": "priors",
     "Estimate": "run.estimate",
     "Improper": "priors",
     "Joint": "priors",
+    "LKJ": "priors",
     "LikelihoodError": "errors",
     "Model": "model",
+    "Ordered": "priors",
     "Periodic": "priors",
+    "Posterior": "priors",
     "ReliabilityWarning": "errors",
     "Run": "run",
+    "Vector": "priors",
     "extend": "samplers",
     "load": "run",
     "propagate": "run.estimate",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ import numpy as np
 from .arrays import Array
 from .errors import LikelihoodError
 from .priors import Prior
+from .priors.layout import ByName
+from .priors.normalisation import Constraint
 
 Function = Callable[[Array], Any]
 ZERO = -1e30  # codes that cannot return −inf use such values for L = 0
@@ -21,13 +24,19 @@ class Model:
     Parameters
     ----------
     log_likelihood
-        ln L of the parameters in the order of `priors`, fixed ones included: shape (d,), or (n, d) if `vectorized`.
+        ln L of the parameters in the order of `priors`, with fixed ones included and vectors laid out in place:
+        shape (d,), or (n, d) if `vectorized`.
         −inf is legal. NaN, +inf, a wrong shape or an exception stops the run.
     priors
-        For each name a scipy.stats distribution, a fixed number, `Periodic` or `Improper`.
-        For a tuple of names, `scipy.stats.multivariate_normal` or `Joint`.
+        For each name a scipy.stats distribution, a fixed number, or one of the priors of this package.
+        A prior of several parameters takes one name, which makes it a vector, or a tuple of names.
+        Or another model's `prior`, which brings its constraint along.
     vectorized
         Whether the functions take many points at once.
+    named
+        Whether the functions take a dict of values by name, instead of one array.
+    constraint
+        A function that is True where θ is allowed. The prior is cut to that region and normalised again.
     labels
         Labels for plots, by name.
     derived
@@ -46,26 +55,45 @@ class Model:
     def __init__(
         self,
         log_likelihood: Function,
-        priors: Mapping[Any, Any],
+        priors: Mapping[Any, Any] | Prior,
         vectorized: bool | None = None,
         *,
+        named: bool = False,
+        constraint: Function | None = None,
         labels: Mapping[str, str] | None = None,
         derived: Mapping[str, Function] | None = None,
         fisher: Function | None = None,
         pointwise: Function | None = None,
         nan_is_zero: bool = False,
     ) -> None:
-        if not callable(log_likelihood) or not isinstance(priors, Mapping):
+        if not callable(log_likelihood) or not isinstance(priors, Mapping | Prior):
             raise TypeError("A model takes a function for ln L, then a dict from parameter names to priors.")
-        self.log_likelihood, self.priors, self.nan_is_zero = log_likelihood, dict(priors), nan_is_zero
-        self.vectorized = bool(getattr(log_likelihood, "vectorized", False) if vectorized is None else vectorized)
-        self.fisher = getattr(log_likelihood, "fisher", None) if fisher is None else fisher
-        self.pointwise = getattr(log_likelihood, "pointwise", None) if pointwise is None else pointwise
-        self.derived = dict(derived or {})
-        self.prior = Prior(priors, labels or {})
+        if not (constraint is None or callable(constraint)):
+            raise TypeError(f"constraint must be a function that returns True or False, not {constraint!r:.80}.")
+        if isinstance(priors, Prior) and (labels or constraint):
+            raise ValueError("Another model's prior brings its own labels and constraint. Pass a dict of priors.")
+        self.prior = priors if isinstance(priors, Prior) else Prior(priors, labels or {})
+        self.priors, self.nan_is_zero = dict(self.prior.given), nan_is_zero
         self.names = tuple(self.prior.names)
-        if clash := set(self.derived) & set(self.names):
+        layout = self.prior.layout
+
+        def of_array(function: Any) -> Any:
+            return ByName(function, layout) if named and function is not None else function
+
+        if named and hasattr(log_likelihood, "parameters"):
+            raise ValueError("This likelihood takes an array of the parameters that it names. Leave out named=True.")
+        self.log_likelihood = of_array(log_likelihood)
+        self.vectorized = bool(getattr(log_likelihood, "vectorized", False) if vectorized is None else vectorized)
+        self.fisher = of_array(getattr(log_likelihood, "fisher", None) if fisher is None else fisher)
+        self.pointwise = of_array(getattr(log_likelihood, "pointwise", None) if pointwise is None else pointwise)
+        self.derived = {name: of_array(function) for name, function in (derived or {}).items()}
+        clash = set(self.derived) & {*self.names, *layout.blocks}
+        if clash:
             raise ValueError(f"Derived parameters need names of their own, not {sorted(clash)}.")
+        for shares in layout.simplexes:  # so that summaries and plots show every share
+            self.derived[self.names[shares.stop]] = partial(np.take, indices=shares.stop, axis=-1)
+        if constraint is not None:
+            self.prior.constrain(Constraint(of_array(constraint), self.vectorized, layout))
         expected = tuple(getattr(log_likelihood, "parameters", self.names))
         if expected != self.names:
             raise ValueError(
@@ -75,7 +103,7 @@ class Model:
 
     def __repr__(self) -> str:
         name = getattr(self.log_likelihood, "__name__", type(self.log_likelihood).__name__)
-        return f"Model({name}; {', '.join(self.names)})"
+        return f"Model({name}; {', '.join(self.prior.layout.blocks)})"
 
     def describe(self, theta: Array) -> str:
         """One point of the free parameters, in words."""
@@ -146,8 +174,9 @@ class Model:
                 "This model has no Fisher matrix. Pass fisher=f to bt.Model, where f(θ) returns it, "
                 "or build the likelihood with bt.likelihoods.GaussianNoise, which supplies it."
             )
-        d, free = len(self.names), self.prior.free
-        return self.call(self.fisher, theta, (d, d), "The Fisher matrix")[:, free][:, :, free]
+        d, free_part = len(self.names), self.prior.layout.free_part
+        matrix = self.call(self.fisher, theta, (d, d), "The Fisher matrix")
+        return free_part(free_part(matrix).swapaxes(1, 2)).swapaxes(1, 2)
 
     def log_covolume(self, theta: Array) -> Array:
         """½ ln det F at each point, and −inf where F is singular to rounding."""

@@ -1,0 +1,55 @@
+"""An earlier run's posterior as a prior."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from .factor import Factor, Mapped
+from .kinds import Posterior
+from .multivariate import MultivariateNormal
+
+LEAST_STEP = 0.3  # in z, of a discrete parameter whose posterior sits on one value
+
+
+class Updated(Factor):
+    """π = Lπ/Z of the earlier model, exactly. The run gives Z, and a normal fit in that model's z for the map."""
+
+    def __init__(self, prior: Posterior) -> None:
+        run, state = prior.run, prior.run.at(quiet=True)
+        self.model = run.require_model(prior.model, "A prior made from a run")
+        self.earlier, self.log_z, self.log_error = self.model.prior, state.log_z.value, state.log_z.error
+        if not np.isfinite(self.log_z):
+            raise ValueError("the earlier run has no evidence, which is needed to normalise its posterior.")
+        parameters = self.earlier.parameters
+        self.size, self.bounds = len(parameters), tuple(np.transpose([p.bounds for p in parameters]))
+        self.kind: Any = [parameter.kind for parameter in parameters]
+        z = self.earlier.inverse(state.draws(4000, seed=0))
+        z = z[np.isfinite(z).all(1)]
+        floor = np.diag([LEAST_STEP**2 * (kind == "discrete") for kind in self.kind])
+        self.fit = MultivariateNormal(z.mean(0), np.linalg.cholesky(np.cov(z.T) + floor))
+
+    def _update(self, theta: Array, log_prior: Array) -> Array:
+        inside = log_prior > -np.inf
+        if inside.any():
+            log_l = self.model.log_l(theta[inside])
+            log_prior[inside] += np.where(np.isnan(log_l), -np.inf, log_l) - self.log_z
+        return log_prior
+
+    def forward(self, z: Array) -> Mapped:
+        theta, log_prior, log_jacobian = self.earlier.forward(self.fit.forward(z)[0])
+        return theta, self._update(theta, log_prior), log_jacobian + self.fit.log_det
+
+    def truncated(self, z: Array) -> Array:
+        return self.earlier.truncated(self.fit.forward(z)[0])
+
+    def rounded(self, z: Array) -> Array:
+        return self.earlier.rounded(self.fit.forward(z)[0])
+
+    def inverse(self, theta: Array) -> Array:
+        return self.fit.inverse(self.earlier.inverse(theta))
+
+    def log_density(self, theta: Array) -> Array:
+        return self._update(theta, self.earlier.log_density(theta))
