@@ -45,7 +45,7 @@ def read(root: str, suffix: str = ".txt") -> Run:
 def _paths(root: str, suffix: str) -> list[Path]:
     """The numbered chains of a root, or else its single one."""
     single = beside(root, suffix)
-    pattern = re.compile(re.escape(os.path.basename(root)) + r"[._](\d+)" + re.escape(suffix))
+    pattern = re.compile(re.escape(os.path.basename(root)) + rf"[._](\d+)(?i:{re.escape(suffix)})")
     matches = ((pattern.fullmatch(path.name), path) for path in single.parent.iterdir())
     numbered = sorted((int(match[1]), path) for match, path in matches if match)
     return [path for _, path in numbered] or [single] * single.is_file()

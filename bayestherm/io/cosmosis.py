@@ -19,7 +19,7 @@ def wrote(output: Output) -> bool:
 
 def read(outputs: list[Output]) -> Run:
     first = outputs[0]
-    names, sampler = list(first.names), first.setting("sampler")
+    names, sampler = [name.lower() for name in first.names], first.setting("sampler")
     if sampler not in MARKOV:
         raise ValueError(
             f"{first.path} is from CosmoSIS's sampler {sampler!r}, so it is not a Markov chain. For a nested run, "
@@ -28,7 +28,7 @@ def read(outputs: list[Output]) -> Run:
     if "post" not in names:
         raise ValueError(f"The header of {first.path} must name each of its columns, with 'post' among them.")
     own = [i for i, name in enumerate(names) if name not in BOOKKEEPING]
-    parameters = [names[i] for i in own]
+    parameters = [first.names[i] for i in own]
     columns = Columns(parameters, frozenset(parameters[int(first.setting("n_varied") or 0) :]))
     separate = "prior" in names
     chains = []

@@ -5,14 +5,18 @@ from __future__ import annotations
 import difflib
 import json
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from lzma import LZMAError
 from pathlib import Path
+from zipfile import BadZipFile
 
 from numpy.lib.npyio import DataSource
 
 FilePath = str | os.PathLike[str]
 LARGEST = 2**30  # bytes
+UNPACKING = (EOFError, zlib.error, LZMAError, BadZipFile)  # what a damaged archive raises
 FITS = b"SIMPLE  ="  # how such a file begins
 
 
@@ -32,7 +36,7 @@ def naming(source: object) -> Iterator[None]:
     """Put the file's name in front of any complaint about its contents."""
     try:
         yield
-    except (ValueError, OSError, EOFError) as error:
+    except (ValueError, OSError, *UNPACKING) as error:
         raise ValueError(f"{source}: {error}") from None
 
 

@@ -32,7 +32,8 @@ NESTED_ENDING = (
 )
 ENDING = re.compile(
     r"([._]\d+)?\.(txt|csv)|\.(paramnames|ranges|covmat|checkpoint|progress|logZ|log|likestats|inputparams)"
-    r"|\.properties\.ini|\.(input|updated)\.(yaml|dill_pickle)|" + NESTED_ENDING
+    r"|\.properties\.ini|\.(input|updated)\.(yaml|dill_pickle)|" + NESTED_ENDING,
+    re.IGNORECASE,
 )
 
 
@@ -96,10 +97,11 @@ def _runs_in(folder: Path) -> list[Found]:
     files = sorted(path for path in folder.iterdir() if path.is_file())
     runs = [Found(str(path), _hdf5) for path in files if path.suffix in (".h5", ".hdf5")]
     for reader, sign in SIGNS:
-        new = [Found(os.path.join(folder, x.name.removesuffix(sign)), reader) for x in files if x.name.endswith(sign)]
+        names = [path.stem + path.suffix.lower() for path in files]
+        new = [Found(os.path.join(folder, name.removesuffix(sign)), reader) for name in names if name.endswith(sign)]
         files = [path for path in files if not any(run.owns(path) for run in new)]
         runs += new
-    roots = {(_chain_root(path), path.suffix) for path in files if path.suffix in (".txt", ".csv")}
+    roots = {(_chain_root(path), path.suffix.lower()) for path in files if path.suffix.lower() in (".txt", ".csv")}
     return runs + [_chain(root, suffix) for root, suffix in roots if root]
 
 
@@ -107,11 +109,11 @@ def _chain_root(path: Path) -> str | None:
     """A table in a folder counts as a chain only if it has a list of names, names its sampler, or is numbered text."""
     with path.open("rb") as file:
         signed = SIGNATURE.search(file.read(HEAD))
-    if path.suffix == ".csv" and not signed:
+    if path.suffix.lower() == ".csv" and not signed:
         return None
     if path.with_suffix(".paramnames").is_file():
         return str(path.with_suffix(""))
-    numbered = re.fullmatch(r"(.+)[._]\d+\.(txt|csv)", str(path))
+    numbered = re.fullmatch(r"(.+)[._]\d+\.\w+", str(path))
     if numbered:
         return numbered[1]
     return str(path.with_suffix("")) if signed else None

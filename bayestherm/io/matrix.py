@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import io
+import re
 
 import numpy as np
 
 from ..arrays import Array
 from .files import FITS, FilePath, decode, existing, naming, read_bytes
-from .parsing import EXPONENT, NUMBER, Line, content, to_numbers
+from .parsing import EXPONENT, NUMBER, content, to_numbers
 
 NUMPY = (b"\x93NUMPY", b"PK")  # how .npy and .npz files begin
-SEPARATORS = str.maketrans(";|\"'", "    ")
+SEPARATORS = str.maketrans(";|\"'`\x1a", " " * 6)
+HEAD = 2**16  # characters in which the numbers must begin
 
 
 def read_matrix(path: FilePath, size: int) -> Array:
@@ -58,20 +60,20 @@ def _from_numpy(raw: bytes, size: int) -> Array:
 
 def _from_text(text: str, size: int) -> tuple[Array, str]:
     """Every number below any title, and words on where they lie, for when they are too few or too many."""
-    lines, _ = content(text)
-    start = next((i for i, (_, line) in enumerate(lines) if _is_row(line)), len(lines))
-    place = f" from line {lines[start][0]} on" if 0 < start < len(lines) else ""
-    lines = lines[start:]
-    body = "\n".join(line for _, line in lines).translate(SEPARATORS)
+    top, _ = content(text[:HEAD])
+    first = next((number for number, line in top if _is_row(line)), 1)
+    title = "".join(text[:HEAD].splitlines(keepends=True)[: first - 1])
+    body = re.sub(r"#(?!N/A|[A-Z/0]+[!?])[^\r\n]*", "", text[len(title) :]).translate(SEPARATORS)
     # 1,0 is one number or two, and only the count can tell.
     decimal_commas = "," in body and "." not in body and len(body.split()) - size**2 in (0, 1, 2)
-    body = body.replace(",", "." if decimal_commas else " ")
-    cells = body.split()
-    values = to_numbers(cells, decimal_commas=False)
+    comma = "." if decimal_commas else " "
+    cells = body.replace(",", comma).split()
     if len(cells) > 2 and all(map(EXPONENT.search, cells[-3:-1])) and _cut_short(text, cells[-1]):
         raise ValueError(f"The file ends inside its last number, {cells[-1]!r}. If that is whole, add a line end.")
+    values = to_numbers(cells, decimal_commas=False)
+    place = f" from line {first} on" if title else ""
     if np.isnan(values).any() or len(values) - size**2 not in (0, 1):
-        place += _faulty_line(lines, [row.split() for row in body.split("\n")], size)
+        place += _faulty_line(body.replace(",", comma).splitlines(), first, size)
     return values, place
 
 
@@ -84,13 +86,11 @@ def _cut_short(text: str, last: str) -> bool:
     return text.endswith(last) and not EXPONENT.search(last) and len(last) > 1
 
 
-def _faulty_line(lines: list[Line], rows: list[list[str]], size: int) -> str:
+def _faulty_line(lines: list[str], first: int, size: int) -> str:
     """Refuse a line that is not all numbers. Otherwise name any that has another width than its neighbours."""
-    for (number, line), row in zip(lines, rows, strict=False):
-        if not all(map(NUMBER.fullmatch, row)):
+    for number, line in enumerate(lines, first):
+        if not all(map(NUMBER.fullmatch, line.split())):
             raise ValueError(f"Line {number} is not all numbers: {line!r:.80}")
-    if size in map(len, rows):
-        for (number, _), row in zip(lines, rows, strict=False):
-            if len(row) > 2 and len(row) != size:
-                return f", and line {number} has {len(row)}"
-    return ""
+    widths = [len(line.split()) for line in lines]
+    odd = [i for i, width in enumerate(widths) if width > 2 and width != size]
+    return f", and line {first + odd[0]} has {widths[odd[0]]}" if odd and size in widths else ""

@@ -41,7 +41,10 @@ class Output:
 
 
 def beside(root: str, ending: str) -> Path:
-    return Path(root + ending)
+    """The file with this ending, in whichever case it is written."""
+    path = Path(root + ending)
+    capitals = path.with_suffix(path.suffix.upper())
+    return capitals if not path.exists() and capitals.exists() else path
 
 
 def optional_text(path: Path) -> str:
@@ -63,15 +66,24 @@ def read_output(path: Path, least_columns: int = 3) -> Output:
         table = Table(str(path), *parse(_whole_lines(decode(read_bytes(path))), HEADER_WORDS, numeric=True))
         if not table.lines:
             return Output(path, [], np.empty((0, least_columns)), [], table.comments)
-        if len(table.columns) < least_columns:
-            raise ValueError(f"It has {len(table.columns)} columns, but its format has at least {least_columns}.")
-        if isinstance(table.columns, np.ndarray):
-            return Output(path, table.names, table.columns.T, table.lines, table.comments)
-        values = np.column_stack([table.numbers(i) for i in range(len(table.columns))])
-        for i, cells in enumerate(table.columns):
-            written_nan = np.array([cell.lower().lstrip("+-") == "nan" for cell in cells])
-            table.require(~np.isnan(values[:, i]) | written_nan, i, "the value", "a number")
-    return Output(path, table.names, values, table.lines, table.comments)
+        names, values = _numbers(table)
+        if values.shape[1] < least_columns:
+            raise ValueError(f"It has {values.shape[1]} columns, but its format has at least {least_columns}.")
+    return Output(path, names, values, table.lines, table.comments)
+
+
+def _numbers(table: Table) -> tuple[Sequence[str], Array]:
+    if isinstance(table.columns, np.ndarray):
+        return table.names, table.columns.T
+    used, values = [], []
+    for i, cells in enumerate(table.columns):
+        if any(cells) and not re.search(r"(?i)\d|nan|inf|#", "".join(cells)):
+            continue  # a column of remarks
+        used.append(i)
+        values.append(table.numbers(i))
+        written_nan = np.array([cell.lower().lstrip("+-") == "nan" for cell in cells])
+        table.require(~np.isnan(values[-1]) | written_nan, i, "the value", "a number")
+    return [table.names[i] for i in used if table.names], np.column_stack(values)
 
 
 def _whole_lines(text: str) -> str:

@@ -6,6 +6,7 @@ import csv
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
 from statistics import mode
 from typing import Any
 
@@ -21,6 +22,8 @@ MISSING = re.compile(r"#.*|n/?a|null|none|\?|", re.IGNORECASE)
 THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 EXPONENT = re.compile(r"[ed][-+]\d\d+$", re.IGNORECASE)  # as programs write a whole one
 BARE_EXPONENT = re.compile(r"(?<=\d)(?=[-+]\d{3}$)")  # Fortran writes 1e-100 as 0.1-099
+ONE_CELL = re.compile(r'"[^"]*\s[^"]*"')  # a whole row of blank-separated text, as a spreadsheet saves it
+QUOTED = re.compile(r'(?<![^,;\t\r\n])"(?:[^"]|""){0,5000}+"(?![^,;\t\r\n])')
 UNIT = re.compile(r"(?<=\w)\s*[(\[][^)\]]*[)\]]")
 LIGHT_CURVES = ["name", "zcmb", "zhel", "dz", "mb", "dmb"]  # Pantheon's header, which names more than its rows hold
 
@@ -51,18 +54,25 @@ def to_numbers(cells: Sequence[str], decimal_commas: bool) -> Array:
 def content(text: str) -> tuple[list[Line], list[Line]]:
     """The lines that hold something, and the comments without their #."""
     lines, comments = [], []
-    for number, line in enumerate(text.splitlines(), 1):
+    # A line break within quotes is hidden from splitlines, and still counted.
+    joined = QUOTED.sub(lambda cell: re.sub(r"\r?\n", "\0", cell[0]), text) if '"' in text else text
+    number = 0
+    for line in joined.splitlines():
+        number += 1 + line.count("\0")
+        line = line.replace("\0", " ")
+        if '"' in line and ONE_CELL.fullmatch(line):
+            line = line[1:-1]
         if "#" in line and COMMENT.match(line):
             comments.append((number, line.replace("#", "", 1).strip()))
         elif line.strip(FILLER):
-            lines.append((number, line.partition(" # ")[0]))
+            lines.append((number, line))
     return lines, comments
 
 
 def split(line: str, separator: str) -> list[str]:
     """The cells of a line. The separator " " stands for any run of white space."""
     if separator == " ":
-        line = " ".join(line.split())
+        line = " ".join((line if '"' in line else re.sub(r"\s#\s.*|[,;](?!\d)", " ", line)).split())
     try:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error as error:
@@ -83,10 +93,11 @@ def separator_of(row: str) -> str:
 def parse(text: str, expect: Iterable[str], numeric: bool = False) -> tuple[list[str], Any, list[int], list[Line]]:
     """The names, columns, lines of the rows, and comments. If `numeric`, columns may come as numbers, which is fast."""
     lines, comments = content(text)
-    tail = [line for _, line in lines[-3:] if any(_count(split(line, mark)) for mark in " ,;|")]
+    with_numbers = (line for _, line in reversed(lines) if any(_count(split(line, mark)) for mark in " ,;|"))
+    tail = list(islice(with_numbers, 3))  # far from any title, and enough to outvote one bad row
     if not tail:
         return [], [], [], comments
-    separator = mode(map(separator_of, reversed(tail)))
+    separator = mode(map(separator_of, tail))
     # Tabs that only line the columns up differ in number from line to line, but the words do not.
     if separator == "\t" and len({line.count("\t") for _, line in lines}) > 1:
         separator = " " if len({len(line.split()) for _, line in lines}) == 1 else separator

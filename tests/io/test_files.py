@@ -52,6 +52,7 @@ RESAVED = {
     "commas": lambda text: re.sub(r"(?<=\w) +", ",", text),
     "semicolons and empty rows": lambda text: re.sub(r"(?<=\w) +", ";", text).replace("\n", "\n;;;\n"),
     "a title and blank lines": lambda text: "Chain of 3 May\n\n" + text.replace("\n", "\n\n"),
+    "a column of remarks": lambda text: text.replace("\n", " seen\n"),
     "no final line end": str.rstrip,
     "a last line half written": lambda text: text + "   1   7.25   0.3",
     "capitals": lambda text: text.replace("weight minuslogpost", "Weight MinusLogPost").replace("chi2", "CHI2"),
@@ -111,3 +112,10 @@ def test_missing_and_mismatched_files_are_named(tmp_path):
     (outputs.ultranest(tmp_path / "u") / "chains/run.txt").unlink()
     with pytest.raises(ValueError, match="unfinished"):
         bt.read(tmp_path / "u")
+
+
+@pytest.mark.parametrize("write", [outputs.polychord, outputs.cobaya])
+def test_extensions_in_capitals(write, tmp_path):
+    expected = bt.read(write(tmp_path))
+    renamed = [path.rename(path.with_suffix(".TXT")) for path in list(tmp_path.glob("*.txt"))]
+    assert str(bt.read(renamed[0])) == str(expected)

@@ -42,6 +42,9 @@ def starter(path):
         CSV.replace("error", "error,note").replace("0.3", '0.3,"dim, 2 nights"'),
         "Run 7,,\nRows,3,\n\n" + CSV.replace("error\n", "error\ns,m,km\n"),
         CSV.replace(",", " ").replace("x y", "X (s) Y (m)"),
+        "".join(f'"{line}"\n' for line in CSV.replace(",", " ").splitlines()),
+        CSV.replace(",", " ").replace("\n", ",\n"),
+        CSV.replace("error", "error,note").replace("0.2", '0.2,"see # 2:\n1,2,3"'),
         "```\n" + CSV + "```",
     ],
 )
