@@ -127,7 +127,7 @@ def parse(text: str, expect: Iterable[str], numeric: bool = False) -> tuple[list
 def _header_and_body(
     lines: list[Line], comments: list[Line], separator: str, typical: list[str], expected: set[str]
 ) -> tuple[list[str], list[Line]]:
-    """The header is the line above the numbers that fits them best. Below it, every line with a value is a row."""
+    """The header is the line above the numbers that fits them best. Below it, every line but one of units is a row."""
     enough = min(_count(typical), max(2, _count(typical) // 2))
     start = next(i for i, (_, line) in enumerate(lines) if _count(split(line, separator)) >= enough)
     top = [(number, split(line, separator)) for number, line in lines[:start]]
@@ -148,7 +148,9 @@ def _header_and_body(
                 candidates.append((known * fits, known, not is_comment, len(set(names) - {""}), number, names))
     *_, header_line, names = max(candidates, default=(0, []))
     for i, (number, cells) in enumerate(top):
-        if number > header_line and _has_values(cells) and (names or _width(cells) == _width(typical)):
+        units = any(_count([x]) and not MISSING.fullmatch(cell) for x, cell in zip(typical, cells, strict=False))
+        is_row = (_count(cells) or not units) if names else (_has_values(cells) and _width(cells) == _width(typical))
+        if number > header_line and is_row:
             return names, lines[i:]
     return names, lines[start:]
 

@@ -61,6 +61,7 @@ def test_the_starter_reads_its_data_however_they_were_saved(write, content):
         (CSV.replace("2.0", "####"), r"row 2 \(line 3\)"),
         (CSV.replace("1.0,3.221,0.3", "n/a,n/a,n/a"), r"row 1 \(line 2\)"),
         (CSV.replace("1.0,3.221,0.3", "1.0,bad,bad"), r"row 1 \(line 2\)"),
+        ("name,x,y,error\na,,,\nb,2,4.9,0.2\n", r"row 1 \(line 2\)"),
         (CSV.replace("1.0,", ""), "Line 2 has 2 fields"),
         (CSV.replace("6.889", "inf"), r"row 3 \(line 4\)"),
         (CSV.replace("4.927", '"4,927"'), "row 2 .*thousands"),
