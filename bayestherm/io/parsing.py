@@ -149,6 +149,7 @@ def _header_and_body(
     *_, header_line, names = max(candidates, default=(0, []))
     for i, (number, cells) in enumerate(top):
         units = any(_count([x]) and not MISSING.fullmatch(cell) for x, cell in zip(typical, cells, strict=False))
+        units &= len(cells) >= _width(typical)
         is_row = (_count(cells) or not units) if names else (_has_values(cells) and _width(cells) == _width(typical))
         if number > header_line and is_row:
             return names, lines[i:]
