@@ -88,6 +88,11 @@ class Prior:
         axes = [np.arange(self.dim)[where] for where, factor in self.factors if isinstance(factor, maps.Uniform)]
         return np.concatenate([np.zeros(0, dtype=int), *axes])
 
+    @cached_property
+    def periodic_axes(self) -> Array:
+        """Indices of the coordinates that lie on a circle."""
+        return np.flatnonzero([parameter.kind == "periodic" for parameter in self.parameters])
+
     def forward(self, z: Array) -> Mapped:
         """θ, ln π(θ) and ln |dθ/dz|. Beyond the maps' reach ln π is −inf."""
         theta = np.zeros(z.shape)
