@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..arrays import Array
+from .derivatives import Weights, by_differences
 
 Mapped = tuple[Array, Array, Array]  # θ, ln π(θ) and ln |dθ/dz|
 
@@ -32,10 +33,15 @@ class Factor:
     bounds: tuple[Any, Any] = (-np.inf, np.inf)
     reach: tuple[Any, Any] = (-np.inf, np.inf)  # z outside this range is never used
     inner: tuple[Any, Any] = (-np.inf, np.inf)  # z outside this range counts as truncated
+    placement: tuple[Array, Array] | None = None  # loc and scale, if θ = loc + scale · x and x depends on z alone
 
     def forward(self, z: Array) -> Mapped:
         """θ, ln π(θ) and ln |dθ/dz|."""
         raise NotImplementedError
+
+    def pull_back(self, z: Array, theta: Array, weights: Weights) -> Array:
+        """The gradient in z of the function that has these weights."""
+        return by_differences(self.forward, z, weights)
 
     def inverse(self, theta: Array) -> Array:
         """z at θ. Rows outside the prior may be NaN."""
@@ -85,3 +91,8 @@ def interior(low: Any, high: Any) -> tuple[Array, Array]:
 def clip(x: Array, low: Any, high: Any) -> Array:
     """`np.clip` without its overhead."""
     return np.minimum(np.maximum(x, low), high)
+
+
+def sums_from_the_end(x: Array) -> Array:
+    """Each element of a row plus all that follow it."""
+    return np.cumsum(x[:, ::-1], axis=1)[:, ::-1]

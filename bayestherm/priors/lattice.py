@@ -109,6 +109,10 @@ class Lattice:
             log_prior[wide] = self.log_density(k[wide])
         return k, log_prior, self.log_stretch[i] - 0.5 * z * z * self.normal[i]
 
+    def log_jacobian_slope(self, z: Array) -> Array:
+        """The derivative of the last result of `forward`, within a slice."""
+        return -z * self.normal[self.z[1:-1].searchsorted(z)]
+
     def inverse(self, k: Array) -> Array:
         """The middle of each value's slice."""
         i = self.start[1:].searchsorted(k, side="right")

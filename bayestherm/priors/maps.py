@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..arrays import Array, log_normal
+from ..arrays import LOG_2PI, Array, log_normal
+from .derivatives import STEP, Weights, difference, elementwise_slopes
 from .factor import DEEPEST, REACH, UNTRUNCATED_REACH, Elementwise, Factor, Mapped, clip, interior, row_sums
 from .kinds import Improper
 from .lattice import Lattice
@@ -21,11 +22,15 @@ class Normal(Elementwise):
     def __init__(self, standard: None, mean: Array, sd: Array) -> None:
         super().__init__(standard, mean, sd)
         self.mean, self.sd, self.log_scale = mean, sd, np.log(sd).sum(-1)
+        self.placement = mean, sd
 
     def forward(self, z: Array) -> Mapped:
         theta = self.sd * z
         theta += self.mean
         return theta, log_normal(z) - self.log_scale, np.full(len(z), self.log_scale)
+
+    def pull_back(self, z: Array, theta: Array, weights: Weights) -> Array:
+        return self.sd * weights.theta - weights.density * z
 
     def inverse(self, theta: Array) -> Array:
         return (theta - self.mean) / self.sd
@@ -44,12 +49,16 @@ class Uniform(Elementwise):
         self.kind, self.bounds, self.width = kind, (low, high), high - low
         self.log_scale = np.log(self.width).sum(-1)
         self.inside = np.nextafter(low, high), np.nextafter(high, low)
+        self.placement = low, self.width
 
     def forward(self, z: Array) -> Mapped:
         low, high = self.bounds
         gap = self.width * special.ndtr(-np.abs(z))  # measured from the nearer edge, where it keeps its digits
         theta = clip(np.where(z < 0, low + gap, high - gap), *self.inside)
         return theta, np.full(len(z), -self.log_scale), log_normal(z) + self.log_scale
+
+    def pull_back(self, z: Array, theta: Array, weights: Weights) -> Array:
+        return self.width * np.exp(-0.5 * (z * z + LOG_2PI)) * weights.theta - weights.jacobian * z
 
     def inverse(self, theta: Array) -> Array:
         below, above = theta - self.bounds[0], self.bounds[1] - theta
@@ -69,11 +78,16 @@ class Continuous(Elementwise):
         self.loc, self.scale, self.log_scale = loc, scale, np.log(scale).sum(-1)
         self.bounds = loc + scale * standard.bounds[0], loc + scale * standard.bounds[1]
         self.inside, self.reach, self.inner = interior(*self.bounds), standard.reach, standard.inner
+        self.placement = loc, scale
 
     def forward(self, z: Array) -> Mapped:
         x, log_prior, log_jacobian = self.standard.forward(z)
         theta = clip(self.loc + self.scale * x, *self.inside)
         return theta, row_sums(log_prior) - self.log_scale, row_sums(log_jacobian) + self.log_scale
+
+    def pull_back(self, z: Array, theta: Array, weights: Weights) -> Array:
+        stretch, log_prior, log_jacobian = elementwise_slopes(self.standard.forward, z)
+        return weights.combine(self.scale * stretch, log_prior, log_jacobian)
 
     def inverse(self, theta: Array) -> Array:
         return self.standard.inverse((theta - self.loc) / self.scale)
@@ -98,6 +112,9 @@ class Discrete(Elementwise):
         k, log_prior, log_jacobian = self.standard.forward(z)
         return self.loc + k, row_sums(log_prior), row_sums(log_jacobian)
 
+    def pull_back(self, z: Array, theta: Array, weights: Weights) -> Array:
+        return weights.jacobian * self.standard.log_jacobian_slope(z)
+
     def inverse(self, theta: Array) -> Array:
         return self.standard.inverse(np.round(theta - self.loc))
 
@@ -118,6 +135,9 @@ class Listed(Factor):
     def forward(self, z: Array) -> Mapped:
         place, log_prior, log_jacobian = self.place.forward(z)
         return self.loc + self.values[place.astype(int)], log_prior, log_jacobian
+
+    def pull_back(self, z: Array, theta: Array, weights: Weights) -> Array:
+        return self.place.pull_back(z, theta, weights)
 
     def _place(self, theta: Array) -> Array:
         return np.searchsorted((self.values[1:] + self.values[:-1]) / 2, theta - self.loc)
@@ -151,6 +171,15 @@ class Quantiles(Factor):
         theta = clip(self._quantiles(z), *self.inside)
         log_prior = self.log_density(theta)
         return theta, log_prior, log_normal(z) - log_prior
+
+    def pull_back(self, z: Array, theta: Array, weights: Weights) -> Array:
+        if self.kind == "discrete":
+            return -weights.jacobian * z
+        with np.errstate(all="ignore"):
+            stretch = np.exp(-0.5 * (z * z + LOG_2PI) - self.distribution.logpdf(theta))
+            ends = self.distribution.logpdf(np.array([theta + STEP * stretch, theta - STEP * stretch]))
+        log_prior = difference(ends) / (2 * STEP)
+        return weights.combine(stretch, log_prior, -z - log_prior)
 
     def rounded(self, z: Array) -> Array:
         theta = self._quantiles(z)
@@ -187,20 +216,33 @@ class Unnormalised(Factor):
         ends = np.clip(self.line.limits - self.middle + [1, -1], -REACH, REACH)
         self.reach, self.inner = tuple(ends), tuple(UNTRUNCATED_REACH * ends)
 
-    def forward(self, z: Array) -> Mapped:
+    def _elements(self, z: Array) -> Mapped:
         theta, log_stretch = self.line.theta(self.middle + z)
         spacing = self.prior.spacing
         if spacing is not None:
             theta = self.start + spacing * np.round((theta - self.start) / spacing)
             log_stretch = log_stretch - np.log(spacing)
-        return theta, self.log_density(theta), row_sums(log_stretch)
+        return theta, self._log_densities(theta), log_stretch
+
+    def forward(self, z: Array) -> Mapped:
+        theta, log_prior, log_stretch = self._elements(z)
+        return theta, row_sums(log_prior), row_sums(log_stretch)
+
+    def pull_back(self, z: Array, theta: Array, weights: Weights) -> Array:
+        stretch, log_prior, log_jacobian = elementwise_slopes(self._elements, z)
+        if self.kind == "discrete":
+            return weights.jacobian * log_jacobian
+        return weights.combine(stretch, log_prior, log_jacobian)
 
     def inverse(self, theta: Array) -> Array:
         return self.line.of(theta) - self.middle
 
     def log_density(self, theta: Array) -> Array:
+        return row_sums(self._log_densities(theta))
+
+    def _log_densities(self, theta: Array) -> Array:
         inside = (theta >= self.bounds[0]) & (theta <= self.bounds[1])
         value = np.where(inside, 0.0, -np.inf)
         if self.prior.log_density is not None:
             value[inside] = self.prior.log_density(theta[inside])
-        return row_sums(value)
+        return value

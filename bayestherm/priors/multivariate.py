@@ -8,7 +8,8 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, log_normal
-from .factor import LARGEST, SMALLEST, Factor, Mapped, clip, row_sums
+from .derivatives import Weights, elementwise_slopes
+from .factor import LARGEST, SMALLEST, Factor, Mapped, clip, row_sums, sums_from_the_end
 from .tabulated import Tabulated
 
 SINGULAR = 1e-13  # a correlation matrix with a smaller conditional variance has no Cholesky factor in floating point
@@ -23,6 +24,9 @@ class MultivariateNormal(Factor):
 
     def forward(self, z: Array) -> Mapped:
         return self.mean + z @ self.root.T, log_normal(z) - self.log_det, np.full(len(z), self.log_det)
+
+    def pull_back(self, z: Array, theta: Array, weights: Weights) -> Array:
+        return weights.theta @ self.root - weights.density * z
 
     def inverse(self, theta: Array) -> Array:
         return np.linalg.solve(self.root, (theta - self.mean).T).T
@@ -87,9 +91,21 @@ class Simplex(Composed):
         log_left = np.cumsum(log_rest, axis=1) - log_rest
         return np.maximum(x * np.exp(log_left), SMALLEST), row_sums(log_left)
 
+    def pull_back(self, z: Array, theta: Array, weights: Weights) -> Array:
+        y, slope, log_prior, log_jacobian = np.empty((4, *z.shape))
+        for part, columns in self.groups:
+            y[:, columns], slope[:, columns] = part.spline(z[:, columns])
+            _, log_prior[:, columns], log_jacobian[:, columns] = elementwise_slopes(part.forward, z[:, columns])
+        # Each share, and its term of the Jacobian, is proportional to 1 − x of every earlier one.
+        by_log_share = weights.theta * theta
+        by_log_left = by_log_share + (weights.jacobian - weights.density)
+        later = sums_from_the_end(by_log_left) - by_log_left
+        by_y = by_log_share * special.expit(-y) - later * special.expit(y)
+        return weights.on(by_y).combine(slope, log_prior, log_jacobian)
+
     def _decompose(self, theta: Array) -> Array:
         last = 1 - theta.sum(1, keepdims=True)
-        left = np.cumsum(theta[:, ::-1], axis=1)[:, ::-1] + np.maximum(last, 0)
+        left = sums_from_the_end(theta) + np.maximum(last, 0)
         return np.where(last > -1e-12, theta / left, np.nan)
 
 

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, log_normal
-from .factor import DEEPEST, Factor, Mapped, clip
+from .derivatives import Weights
+from .factor import DEEPEST, Factor, Mapped, clip, sums_from_the_end
 
 
 def ordered_scores(z: Array) -> Array:
@@ -20,6 +21,11 @@ def unordered_scores(sorted_z: Array) -> Array:
     remaining = np.arange(sorted_z.shape[1], 0, -1)
     spacings = np.diff(special.log_ndtr(-sorted_z), axis=1, prepend=0) * remaining
     return np.maximum(-special.ndtri_exp(spacings), -DEEPEST)
+
+
+def _mills_ratio(z: Array) -> Array:
+    """The normal tail above z over the density at z, up to a constant."""
+    return special.erfcx(z / np.sqrt(2))
 
 
 class Sorted(Factor):
@@ -37,6 +43,12 @@ class Sorted(Factor):
         theta, log_prior, log_jacobian = self.base.forward(inside)
         log_prior = np.where((inside == scores).all(1), log_prior + self.log_orders, -np.inf)
         return theta, log_prior, log_jacobian + log_normal(z) - log_normal(scores) - self.log_orders
+
+    def pull_back(self, z: Array, theta: Array, weights: Weights) -> Array:
+        scores = clip(ordered_scores(z), -DEEPEST, np.inf)
+        by_scores = self.base.pull_back(clip(scores, *self.base.reach), theta, weights) + weights.jacobian * scores
+        by_spacings = sums_from_the_end(by_scores * _mills_ratio(scores))
+        return by_spacings / (_mills_ratio(z) * np.arange(self.size, 0, -1)) - weights.jacobian * z
 
     def truncated(self, z: Array) -> Array:
         return (z < 1 - DEEPEST).any(1) | self.base.truncated(ordered_scores(z))

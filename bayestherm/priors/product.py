@@ -16,10 +16,12 @@ from ..errors import unknown
 from . import maps
 from .building import Entry, build
 from .conditional import Dependent, finite_forward
+from .derivatives import Weights
 from .factor import Elementwise, Factor, Mapped, clip
-from .kinds import Posterior
+from .kinds import Conditional, Posterior
 from .layout import Block, Layout, element_names
 from .normalisation import Constraint
+from .parents import Parents
 from .table import PriorTable
 
 Placed = tuple[slice | Array, Factor]  # a factor, and the free parameters that it covers
@@ -114,6 +116,46 @@ class Prior:
         log_prior = self._cut(theta, log_prior)
         return theta, log_prior, np.where(log_prior > -np.inf, log_jacobian, 0.0)
 
+    def pull_back(
+        self, z: Array, theta: Array, gradient: Array, density: float | Array = 0.0, jacobian: float | Array = 0.0
+    ) -> Array:
+        """The gradient in z of f(θ) + density · ln π(θ) + jacobian · ln |dθ/dz|.
+
+        Parameters
+        ----------
+        z, theta
+            Points, and θ from `forward`.
+        gradient
+            ∂f/∂θ there, shape (n, dim).
+        density, jacobian
+            Numbers, or one for each point. One call with both costs no more than one with neither.
+
+        Returns
+        -------
+        Array
+            Shape (n, dim). Steps, as of a discrete parameter, add nothing. It has no meaning where π = 0.
+        """
+        density, jacobian = (x[:, None] if isinstance(x, np.ndarray) and x.ndim else x for x in (density, jacobian))
+        weights, result = Weights(gradient, density, jacobian), np.empty(z.shape)
+        if not len(z):
+            return result
+        if self._limited:
+            z = clip(z, self.reach[0], self.reach[1])
+        with np.errstate(all="ignore"):
+            for i in reversed(self._order):
+                where, factor = self.factors[i]
+                assert isinstance(factor, Dependent)
+                own = weights.on(gradient[:, where])
+                result[:, where], by_parents = factor.differentiate(theta, z[:, where], theta[:, where], own)
+                gradient = gradient + by_parents
+            for axes, group in self._groups:
+                result[:, axes] = group.pull_back(z[:, axes], theta[:, axes], weights.on(gradient[:, axes]))
+        return result
+
+    def log_density_gradient(self, z: Array, theta: Array) -> Array:
+        """∂ ln π(θ(z))/∂z, shape (n, dim)."""
+        return self.pull_back(z, theta, np.zeros(z.shape), density=1.0)
+
     def inverse(self, theta: Array) -> Array:
         """z at θ. A row may be NaN if it lies outside the prior, or if a `Joint` could not be solved there."""
         z = np.empty(theta.shape)
@@ -200,13 +242,7 @@ class Prior:
         for i in self._order:
             where, factor = self.factors[i]
             assert isinstance(factor, Dependent)
-            yield where, factor.given(self._parents(factor, theta), len(theta))
-
-    def _parents(self, factor: Dependent, theta: Array) -> dict[str, Array]:
-        """A number becomes a column, which broadcasts against a vector."""
-        full, blocks = self.layout.complete(theta), self.layout.blocks
-        values = {name: blocks[name].of(full) for name in factor.parents}
-        return {name: value[:, None] if value.ndim == 1 else value for name, value in values.items()}
+            yield where, factor.given(factor.parents.of(theta))
 
     def _dependents_in_order(self, keys: list[Any]) -> list[int]:
         """The places of the conditional priors among the factors, each after those that it depends on."""
@@ -214,9 +250,9 @@ class Prior:
         owners = {name: key for key in dependents for name in _names(key)}
         graph = {}
         for key, (_, factor) in dependents.items():
-            for name in set(factor.parents) - set(self.layout.blocks):
+            for name in set(factor.names) - set(self.layout.blocks):
                 raise ValueError(f"The prior of {key!r}: {unknown('parameter', name, self.layout.blocks)}")
-            graph[key] = [owners[name] for name in factor.parents if name in owners]
+            graph[key] = [owners[name] for name in factor.names if name in owners]
         try:
             return [dependents[key][0] for key in TopologicalSorter(graph).static_order()]
         except CycleError as error:
@@ -233,8 +269,9 @@ class Prior:
         for i in self._order:
             where, factor = self.factors[i]
             assert isinstance(factor, Dependent)
+            parents = Parents(factor.names, self.layout, theta, self._ends("bounds"), self._kinds())
             with _blaming(keys[i]):
-                theta[:, where] = factor.try_out(self._parents(factor, theta), z[:, where])
+                theta[:, where] = factor.try_out(parents, parents.of(theta), z[:, where])
 
     def _ends(self, which: str) -> Array:
         """One of the factors' ranges, for each free parameter: shape (2, dim)."""
@@ -242,6 +279,9 @@ class Prior:
         for where, factor in self.factors:
             ends[0, where], ends[1, where] = getattr(factor, which)
         return ends
+
+    def _kinds(self) -> list[str]:
+        return [kind for _, factor in self.factors for kind in np.broadcast_to(factor.kind, factor.size).tolist()]
 
     def _parameters(self, labels: Mapping[str, str]) -> tuple[Parameter, ...]:
         known = dict.fromkeys([*self.layout.blocks, *self.names])
@@ -252,10 +292,9 @@ class Prior:
             own = element_names(labels.get(name, name), block.shape)
             shown |= dict(zip(self.names[block.start : block.stop], own, strict=True))
         names = [name for name, free in zip(self.names, self.free, strict=True) if free]
-        kinds = [kind for _, factor in self.factors for kind in np.broadcast_to(factor.kind, factor.size).tolist()]
         return tuple(
             Parameter(name, labels.get(name, shown[name]), kind, (low, high))
-            for name, kind, (low, high) in zip(names, kinds, self._ends("bounds").T.tolist(), strict=True)
+            for name, kind, (low, high) in zip(names, self._kinds(), self._ends("bounds").T.tolist(), strict=True)
         )
 
 
@@ -278,7 +317,7 @@ def _entries(priors: Mapping[Any, Any]) -> dict[Any, Entry]:
         if not names or not all(isinstance(name, str) for name in names):
             raise ValueError(f"Parameter names must be distinct strings, which {key!r} is not.")
         with _blaming(key):
-            if (id(given), len(names)) not in built:
+            if (id(given), len(names)) not in built or isinstance(given, Conditional):
                 built[id(given), len(names)] = build(given, len(names))
             entries[key] = entry = built[id(given), len(names)]
             if len(names) > 1 and entry.count == 1:
