@@ -1,83 +1,68 @@
-"""Importing the user's own files, afresh each time and in a form that can be sent to workers."""
+"""Running the user's own files, in a form that can be sent to workers that do not have them."""
 
 from __future__ import annotations
 
+import runpy
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
-from importlib import abc, import_module, invalidate_caches, util
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib import invalidate_caches, reload
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import SimpleNamespace
 from typing import Any
 
-PREFIX = "bayestherm_plugin_"  # before a file's name, so that it hides no other module
+import cloudpickle
+
 CACHED: Any = type(lru_cache(len))
+_neighbours: dict[str, tuple[Path, Path, bytes]] = {}  # by module: its folder, its file and the text that was imported
 
 
-class FreshLoader(SourceFileLoader):
-    """Without cached bytecode, which misses an edit that keeps the file's size and comes within a second."""
-
-    def get_code(self, fullname: str) -> CodeType:
-        return self.source_to_code(self.get_data(self.path), self.path)
-
-
-class FolderFinder(abc.MetaPathFinder):
-    """Finds the modules and packages of one folder, and remembers those that are Python source."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.found: set[str] = set()
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        spec: ModuleSpec | None
-        if path is not None:
-            spec = PathFinder.find_spec(name, path) if name.rpartition(".")[0] in self.found else None
-        elif name.startswith(PREFIX):
-            spec = util.spec_from_file_location(name, self.folder / f"{_stem(name)}.py")
-        else:
-            spec = PathFinder.find_spec(name, [str(self.folder)])
-            if spec and spec.origin is None and PathFinder.find_spec(name):
-                return None  # a plain folder does not hide an installed package
-        if spec and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = FreshLoader(name, spec.loader.path)
-        if spec and (spec.origin is None or isinstance(spec.loader, FreshLoader)):
-            self.found.add(name)
-        return spec
+def run_file(file: Path) -> SimpleNamespace:
+    """What the file defines, as it is now. It is no imported module, so cloudpickle sends its code and not its name."""
+    defined = runpy.run_path(str(file), run_name="bayestherm_plugin")
+    _send_caches_whole(defined)
+    return SimpleNamespace(**defined)
 
 
 @contextmanager
 def importing_from(folder: Path) -> Iterator[None]:
-    """Let the folder's modules be imported, and then take them out of Python's cache of modules.
-
-    Left there, they would stand in for an edited file, or for another folder's of the same name. And cloudpickle
-    sends the code of a module that is not there, instead of its name, so workers need not find the file.
-    """
-    finder = FolderFinder(folder)
+    """Let the folder's modules be imported, and have their code sent to workers too."""
+    others = sys.modules.keys() - {name.partition(".")[0] for name in _neighbours}
+    sys.path.insert(0, str(folder))
     invalidate_caches()
-    sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
     try:
+        _refresh(folder)
         yield
     finally:
-        sys.meta_path.remove(finder)
-        for name in finder.found & sys.modules.keys():
-            _send_caches_whole(sys.modules.pop(name))
+        sys.path.remove(str(folder))
+        for name, module in list(sys.modules.items()):
+            package = name.partition(".")[0]
+            if package in others:
+                continue
+            file = Path(getattr(module, "__file__", None) or "")
+            if file.suffix == ".py" and file.with_suffix("").is_relative_to(folder / package):
+                _neighbours[name] = folder, file, file.read_bytes()
+                cloudpickle.register_pickle_by_value(sys.modules[package])
+                _send_caches_whole(vars(module))
 
 
-def import_file(file: Path) -> ModuleType:
-    """A file of the folder that is being imported from."""
-    return import_module(PREFIX + file.stem.replace(".", "/"))  # a dot would mean a package
+def _refresh(folder: Path) -> None:
+    """Python imports a name once, so an old module would stand in for an edited file, or for another folder's."""
+    for name, (home, file, text) in _neighbours.items():
+        here = folder / file.relative_to(home)
+        if name not in sys.modules or not here.is_file():
+            continue
+        if here != file:
+            raise ImportError(f"{here} cannot be imported as {name!r}, because {file} already is. Rename one of them.")
+        if file.read_bytes() != text:
+            reload(sys.modules[name])
 
 
-def _stem(name: str) -> str:
-    return name.removeprefix(PREFIX).replace("/", ".")
-
-
-def _send_caches_whole(module: ModuleType) -> None:
-    """A function under `functools.cache` pickles by its name, which no longer leads anywhere."""
-    for value in vars(module).values():
-        if isinstance(value, CACHED) and value.__module__ == module.__name__:
+def _send_caches_whole(defined: Mapping[str, Any]) -> None:
+    """A function under `functools.cache` pickles by its name, which leads nowhere in a worker."""
+    for value in defined.values():
+        if isinstance(value, CACHED) and value.__module__ == defined["__name__"]:
             recipe = _cached, (value.__wrapped__, value.cache_parameters())
             vars(value)["__reduce_ex__"] = lambda _, recipe=recipe: recipe
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from ..errors import unknown
 from .base import Function
-from .importing import import_file, importing_from
+from .importing import importing_from, run_file
 
 GROUP = "bayestherm.likelihoods"
 PATH_WORDS = ("path", "file", "filename", "dir", "directory", "folder")
@@ -41,12 +41,14 @@ def load(spec: str, options: Mapping[str, Any] | None = None, base_dir: str | os
     """
     folder = Path(base_dir).resolve()
     source, _, name = _target(spec.strip()).rpartition(":")
+    if (folder / f"{source}.py").is_file():
+        source += ".py"
     file = folder / Path(source).expanduser() if source.endswith(".py") else None
     if file is not None and not file.is_file():
         nearby = sorted(path.name for path in file.parent.glob("*.py"))
         raise FileNotFoundError(f"No such file: {file}. {unknown('file', file.name, nearby) if nearby else ''}".strip())
     with importing_from(folder if file is None else file.parent):
-        function: Any = _import(source, folder) if file is None else import_file(file)
+        function: Any = _import(source, folder) if file is None else run_file(file)
         for part in name.split("."):
             if not hasattr(function, part):
                 known = (key for key in dir(function) if callable(getattr(function, key)) and key[0] != "_")

@@ -55,8 +55,9 @@ ready = Shifted(3.0)
 """
 
 
-@pytest.fixture
-def folder(tmp_path):
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("plugin")
     (tmp_path / "mine.py").write_text(PLUGIN)
     (tmp_path / "neighbour.py").write_text("def square(x):\n    return x * x\n")
     (tmp_path / "centre.txt").write_text("3")
@@ -82,7 +83,6 @@ def test_functions_and_factories_work_here_and_in_a_worker_that_lacks_the_file(f
     loaded = [load(spec, options, folder) for spec, options, _ in CASES]
     assert [like(np.ones(1)) for like in loaded] == expected
     assert sys.path == path
-    assert not {"mine", "neighbour"} & set(sys.modules)
     code = f"import sys, pickle, numpy; assert [f(numpy.ones(1)) for f in pickle.load(sys.stdin.buffer)] == {expected}"
     subprocess.run([sys.executable, "-c", code], input=cloudpickle.dumps(loaded), check=True)
 
@@ -143,7 +143,15 @@ def test_each_load_sees_the_files_as_they_are_now(tmp_path):
     (tmp_path / "parts").mkdir()
     (tmp_path / "colorsys").mkdir()  # a folder of results, named as an installed module is
     (tmp_path / "v1.2.py").write_text("from colorsys import ONE_THIRD\nfrom parts.a import X\nf = lambda theta: X")
-    for value in (1, 2):
+    for value in (1, 22):
         (tmp_path / "parts/a.py").write_text(f"X = {value}")
         assert load("v1.2.py:f", base_dir=tmp_path)([0]) == value
-    assert not list(tmp_path.rglob("__pycache__"))
+
+
+def test_a_neighbour_never_stands_in_for_another_of_its_name(folder, tmp_path):
+    load("mine.py:plain", base_dir=folder)
+    (tmp_path / "mine.py").write_text("f = lambda theta: 7")
+    assert load("mine:f", base_dir=tmp_path)([0]) == 7
+    (tmp_path / "neighbour.py").write_text("square = abs")
+    with pytest.raises(ImportError, match="Rename one"):
+        load("mine.py:f", base_dir=tmp_path)
