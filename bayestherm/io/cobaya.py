@@ -18,7 +18,7 @@ BOOKKEEPING = re.compile(r"(minuslogprior|chi2)(__.*)?", re.IGNORECASE)
 
 
 def wrote(output: Output) -> bool:
-    header = [*output.names, *(comment for _, comment in output.comments)]
+    header = [*output.names, *output.comments.values()]
     return "minuslogpost" in " ".join(header).lower()
 
 

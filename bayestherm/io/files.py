@@ -1,9 +1,7 @@
 """Finding data files, and turning them into bytes and text."""
 
-from __future__ import annotations
-
+import csv
 import difflib
-import json
 import os
 import zlib
 from collections.abc import Iterator
@@ -12,11 +10,12 @@ from lzma import LZMAError
 from pathlib import Path
 from zipfile import BadZipFile
 
+from charset_normalizer import from_bytes
 from numpy.lib.npyio import DataSource
 
 FilePath = str | os.PathLike[str]
 LARGEST = 2**30  # bytes
-UNPACKING = (EOFError, zlib.error, LZMAError, BadZipFile)  # what a damaged archive raises
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "latin_1"]  # any other differs from the last only in its letters
 FITS = b"SIMPLE  ="  # how such a file begins
 
 
@@ -33,10 +32,10 @@ def existing(path: FilePath) -> Path:
 
 @contextmanager
 def naming(source: object) -> Iterator[None]:
-    """Put the file's name in front of any complaint about its contents."""
+    """Put the file's name in front of any complaint about its contents, or about a damaged archive."""
     try:
         yield
-    except (ValueError, OSError, *UNPACKING) as error:
+    except (ValueError, OSError, csv.Error, EOFError, zlib.error, LZMAError, BadZipFile) as error:
         raise ValueError(f"{source}: {error}") from None
 
 
@@ -50,8 +49,8 @@ def read_bytes(file: Path) -> bytes:
 
 
 def decode(raw: bytes) -> str:
-    """UTF-8, -16 or -32. Other encodings differ from UTF-8 only in letters that no number has."""
-    text = raw.decode(json.detect_encoding(raw), errors="replace")
-    if "\0" in text:
+    """The text, in whichever encoding it was saved. A table is mostly marks and digits, so none counts as too messy."""
+    match = from_bytes(raw, cp_isolation=ENCODINGS, threshold=float("inf")).best()
+    if match is None or "\0" in str(match):
         raise ValueError("This is not a text file. Unpack it, or save it as CSV.")
-    return text
+    return str(match)

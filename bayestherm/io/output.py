@@ -4,8 +4,6 @@ GetDist and anesthetic are not used to read them. The first unpickles a cache an
 Python objects a Cobaya YAML file names, and anesthetic drops points of L = 0 and merges the live with the dead.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,13 +13,11 @@ from statistics import median
 import numpy as np
 
 from ..arrays import Array
-from .files import decode, naming, read_bytes
-from .parsing import EXPONENT, NUMBER, Line, parse
+from .files import decode, existing, naming, read_bytes
+from .parsing import EXPONENT, TOP, Lines, count_numbers, parse
 from .table import Table
 
 HEADER_WORDS = ("weight", "minuslogpost", "logl", "nlive", "post", "like", "lp__")  # one is in every sampler's header
-RECENT = 100  # rows that show what a whole one looks like
-FIELD = re.compile(r'[^\s,;"]+')
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +28,11 @@ class Output:
     names: Sequence[str]
     values: Array
     lines: Sequence[int]
-    comments: Sequence[Line]
+    comments: Lines
 
     def setting(self, name: str) -> str | None:
         """The value in the first comment of the form `name = value`."""
-        matches = (re.match(rf"{name}\s*=\s*([\w.]+)", comment) for _, comment in self.comments)
+        matches = (re.match(rf"{name}\s*=\s*([\w.]+)", comment) for comment in self.comments.values())
         return next((match[1] for match in matches if match), None)
 
 
@@ -60,44 +56,33 @@ def last_number(label: str, text: str) -> float | None:
 
 
 def read_output(path: Path, least_columns: int = 3) -> Output:
-    if not path.is_file():
-        raise FileNotFoundError(f"No such file: {path}.")
-    with naming(path):
+    with naming(existing(path)):
         table = Table(str(path), *parse(_whole_lines(decode(read_bytes(path))), HEADER_WORDS, numeric=True))
         if not table.lines:
             return Output(path, [], np.empty((0, least_columns)), [], table.comments)
-        names, values = _numbers(table)
+        names, values = (table.names, table.columns.T) if isinstance(table.columns, np.ndarray) else _numbers(table)
         if values.shape[1] < least_columns:
             raise ValueError(f"It has {values.shape[1]} columns, but its format has at least {least_columns}.")
     return Output(path, names, values, table.lines, table.comments)
 
 
 def _numbers(table: Table) -> tuple[Sequence[str], Array]:
-    if isinstance(table.columns, np.ndarray):
-        return table.names, table.columns.T
-    used, values = [], []
-    for i, cells in enumerate(table.columns):
-        if any(cells) and not re.search(r"(?i)\d|nan|inf|#", "".join(cells)):
-            continue  # a column of remarks
-        used.append(i)
-        values.append(table.numbers(i))
-        written_nan = np.array([cell.lower().lstrip("+-") == "nan" for cell in cells])
-        table.require(~np.isnan(values[-1]) | written_nan, i, "the value", "a number")
-    return [table.names[i] for i in used if table.names], np.column_stack(values)
+    """Every column but those of remarks."""
+    used = [i for i, cells in enumerate(table.columns) if re.search(r"(?i)\d|nan|inf|#|^$", "".join(cells))]
+    values = np.column_stack([table.numbers(i) for i in used])
+    for i, column in zip(used, values.T, strict=True):
+        written_nan = np.array([cell.lower().lstrip("+-") == "nan" for cell in table.columns[i]])
+        table.require(~np.isnan(column) | written_nan, i, "the value", "a number")
+    return [table.names[i] for i in used if table.names], values
 
 
 def _whole_lines(text: str) -> str:
     """Without a last line in the middle of which a job was killed, or is still at work."""
-    *before, last = text.rsplit("\n", RECENT)
-    rows = [line for line in before[1:] if any(map(NUMBER.fullmatch, FIELD.findall(line)[-1:]))]
-    fields = FIELD.findall(last)
-    if not rows or not fields or last.endswith("\r"):
+    *before, last = text.rsplit("\n", TOP)
+    *above, cells = (re.findall(r'[^\s,;"]+', line) for line in [*before[1:], last])
+    ends = [row[-1].lstrip("-") for row in [*above, cells] if count_numbers(row[-1:])]
+    if not cells or len(ends) < 2 or last.endswith("\r"):
         return text
-    if len(set(map(len, rows))) == 1:  # columns of fixed width
-        whole = len(last.rstrip()) >= len(rows[0].rstrip())
-    else:  # the last number must end its exponent, if it may have one, or else be as long as those above it
-        *above, number = (FIELD.findall(row)[-1].lstrip("-") for row in [*rows, last])
-        scientific = "e" in "".join([*above, number]).lower()
-        whole = bool(EXPONENT.search(number)) if scientific else len(number) >= median(map(len, above))
-        whole &= len(fields) >= len(FIELD.findall(rows[-1]))
-    return text if whole and NUMBER.fullmatch(fields[-1]) else text.removesuffix(last)
+    # The last number must end its exponent, if it may have one, or else be as long as those above it.
+    whole = EXPONENT.search(cells[-1]) if "e" in "".join(ends).lower() else len(ends[-1]) >= median(map(len, ends))
+    return text if whole and count_numbers(cells[-1:]) and len(cells) >= len(above[-1]) else text.removesuffix(last)

@@ -21,7 +21,9 @@ def read(outputs: list[Output]) -> Run:
     for output in outputs:
         if output.setting("method") not in (None, "sample") or output.setting("algorithm") == "fixed_param":
             raise ValueError(f"{output.path} is not a Markov chain. Run Stan with method=sample and NUTS.")
-        warm_up_ends = max((line for line, text in output.comments if "Adaptation terminated" in text), default=0)
+        warm_up_ends = max(
+            (line for line, text in output.comments.items() if "Adaptation terminated" in text), default=0
+        )
         draws = output.values[np.array(output.lines) > warm_up_ends]
         log_p = draws[:, names.index("lp__")]
         chains.append(Chain(output.path.name, draws[:, own], log_p, np.zeros(len(draws)), np.ones(len(draws))))

@@ -1,13 +1,9 @@
 """The one reader of tables: surveys', samplers' and users' own."""
 
-from __future__ import annotations
-
 import io
 import os
-import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,7 +11,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import unknown
 from .files import FITS, decode, existing, naming, read_bytes
-from .parsing import Line, has_decimal_commas, key, parse, to_numbers
+from .parsing import GROUPED, Lines, key, parse, to_numbers
 
 
 @dataclass(frozen=True)
@@ -27,14 +23,17 @@ class Table:
     names
         The header, which is empty if there was none. Case, punctuation and a unit in brackets need not be repeated.
     lines, comments
-        For a text file: the line of each row, and the `#` comments with their lines.
+        For a text file: the line of each row, and the `#` comments by their lines.
+    decimal
+        The decimal mark.
     """
 
     source: str
     names: Sequence[str]
     columns: Sequence[Any]
     lines: Sequence[int] = ()
-    comments: Sequence[Line] = ()
+    comments: Lines = field(default_factory=dict)
+    decimal: str = "."
 
     def __getitem__(self, name: str | int) -> Array:
         with naming(self.source):
@@ -71,14 +70,7 @@ class Table:
 
     def numbers(self, column: int) -> Array:
         """NaN for a cell that is empty or not a number."""
-        cells = self.columns[column]
-        if isinstance(cells, np.ndarray) and cells.dtype.kind in "fiu":
-            return np.ma.filled(np.ma.array(cells, dtype=float), np.nan).view(np.ndarray)
-        return to_numbers(list(map(str, cells)), self._decimal_commas)
-
-    @cached_property
-    def _decimal_commas(self) -> bool:
-        return any(has_decimal_commas(map(str, cells)) for cells in self.columns)
+        return to_numbers(self.columns[column], self.decimal)
 
     def require(self, good: Array, column: int, what: str, rule: str) -> None:
         """Raise a ValueError that names the first row where `good` fails."""
@@ -87,7 +79,7 @@ class Table:
             line = f" (line {self.lines[row]})" if self.lines else ""
             label = repr(self.names[column]) if self.names else f"column {column + 1}"
             cell = str(self.columns[column][row])
-            hint = " Write numbers without thousands separators." if re.search(r"\d[,.' ]\d{3}\b", cell) else ""
+            hint = " Write numbers without thousands separators." if GROUPED.match(cell) else ""
             raise ValueError(f"In row {row + 1}{line}, {what} ({label}) must be {rule}, not {cell!r:.40}.{hint}")
 
 
@@ -127,7 +119,7 @@ def _from_columns(source: str, table: Any) -> Table:
     if not hasattr(table, "keys"):
         raise TypeError("A table is a file's path, an astropy table, a data frame or a dict of columns.")
     names = list(table.keys())
-    columns = [np.ma.array(table[name], subok=False) for name in names]
-    if len({len(column) for column in columns}) != 1 or not len(columns[0]):
+    columns = [list(map(str, table[name])) for name in names]
+    if len(set(map(len, columns))) != 1 or not columns[0]:
         raise ValueError("A table needs columns of one length, with at least one row.")
-    return Table(source, list(map(str, names)), [c.astype(str) if c.dtype.kind == "S" else c for c in columns])
+    return Table(source, list(map(str, names)), columns)

@@ -46,6 +46,8 @@ def starter(path):
         CSV.replace(",", " ").replace("\n", ",\n"),
         CSV.replace("error", "error,note").replace("0.2", '0.2,"see # 2:\n1,2,3"'),
         "```\n" + CSV + "```",
+        '# "a stray quote\n"and another\n' + CSV,
+        ("Température µ\n" + CSV).encode("cp1252"),
     ],
 )
 def test_the_starter_reads_its_data_however_they_were_saved(write, content):
@@ -66,6 +68,7 @@ def test_the_starter_reads_its_data_however_they_were_saved(write, content):
         (CSV.replace("6.889", "inf"), r"row 3 \(line 4\)"),
         (CSV.replace("4.927", '"4,927"'), "row 2 .*thousands"),
         (CSV.replace(",", ";").replace("0.", "0,"), "row 1 .*thousands"),
+        (CSV.replace("0.2", '"0.2'), "unexpected end"),
         (CSV.replace("0.2", "-0.2"), "row 2 is negative"),
         (CSV.replace("error", "errors"), "Did you mean 'errors'"),
         (CSV.partition("\n")[2], "No header names 'x'"),
