@@ -12,7 +12,7 @@ import numpy as np
 from ..arrays import Array
 from . import maps, multivariate
 from .conditional import Dependent
-from .distributions import factors_of, standard_of
+from .distributions import factors_of
 from .factor import Factor
 from .joint import Transformed
 from .kinds import LKJ, Conditional, Density, Improper, Joint, Ordered, Periodic, Posterior, Vector
@@ -53,7 +53,7 @@ def build(given: Any, names: int) -> Entry:
         factor = Updated(given)
         return Entry([factor], (factor.size,) if factor.size > 1 else ())
     if isinstance(given, LKJ):
-        return _correlations(given)
+        return Entry([multivariate.Correlations(given.size, given.eta)], (given.size, given.size))
     if isinstance(given, Ordered):
         return Entry([_ordered(given)], (given.size,))
     if isinstance(given, Density) and np.ndim(given.bounds) == 2:
@@ -112,9 +112,7 @@ def _ordered(given: Ordered) -> Factor:
 def _dirichlet(alpha: Array) -> Entry:
     if len(alpha) < 2:
         raise ValueError("a Dirichlet needs at least two shares.")
-    later = np.cumsum(alpha[::-1])[::-1][1:]
-    sticks = [standard_of("beta", float(a), float(b)) for a, b in zip(alpha, later, strict=False)]
-    return Entry([multivariate.Simplex(sticks)], (len(alpha),), simplex=True)
+    return Entry([multivariate.Simplex(np.array(alpha, dtype=float))], (len(alpha),), simplex=True)
 
 
 def _elliptical(given: Any) -> Factor:
@@ -126,11 +124,4 @@ def _elliptical(given: Any) -> Factor:
         raise ValueError("its matrix must be positive definite.") from None
     if normal:
         return multivariate.MultivariateNormal(mean, root)
-    parts = [standard_of("t", float(given.df + k)) for k in range(given.dim)]
-    return multivariate.Student(parts, given.df, mean, root)
-
-
-def _correlations(given: LKJ) -> Entry:
-    shapes = given.eta + (given.size - 2 - np.triu_indices(given.size, 1)[0]) / 2
-    parts = [standard_of("beta", shape, shape) for shape in shapes.tolist()]
-    return Entry([multivariate.Correlations(parts, given.size)], (given.size, given.size))
+    return multivariate.Student(float(given.df), mean, root)

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +13,20 @@ from ..arrays import Array
 from .derivatives import Weights, batches
 from .distributions import factors_of
 from .factor import Factor, Mapped
+from .freezing import with_quick_families
 from .kinds import Conditional
+from .moves import Moves
 from .parents import Parents
+
+FEW_PARENTS = 4  # up to this many are simply moved one at a time
+PATTERN_POINTS = 8  # at which to see which elements follow which parent
 
 
 class Dependent(Factor):
     """It has no map of its own. Given the values of its `parents` at some points, it makes the factor for those."""
 
     parents: Parents
+    trials: Array  # some values of the parents
 
     def __init__(self, prior: Conditional, size: int) -> None:
         self.function, self.size = prior.function, size
@@ -25,28 +34,19 @@ class Dependent(Factor):
         self.names = [argument.name for argument in arguments if argument.default is argument.empty]
 
     def given(self, values: Array) -> Factor:
+        return self._factor(with_quick_families(self.function), values)
+
+    def _factor(self, function: Callable[..., Any], values: Array) -> Factor:
         with np.errstate(all="ignore"):
-            distribution = self.function(**self.parents.named(values))
+            distribution = function(**self.parents.named(values))
             if not (hasattr(distribution, "ppf") or hasattr(distribution, "iccdf")):
                 raise ValueError(f"its function must return a distribution of one variable, not {distribution!r:.80}.")
             return factors_of(distribution, self.size, len(values))[0]
 
-    def differentiate(self, points: Array, z: Array, theta: Array, weights: Weights) -> tuple[Array, Array]:
-        """The gradient in this factor's z, and that in all the free parameters by way of its parents."""
-        values = self.parents.of(points)
-        factor, steps = self.given(values), self.parents.steps(values)
-        by_values = np.zeros(values.shape)
-        for batch in batches(len(self.parents.moving), z.size + values.size):
-            columns = self.parents.moving[batch]
-            moves = steps * (columns[:, None, None] == np.arange(values.shape[1]))
-            displaced = self.given(np.concatenate([values + moves, values - moves]).reshape(-1, values.shape[1]))
-            by_values[:, columns] = _change(factor, displaced, len(batch), z, theta, weights) / (2 * steps[:, columns])
-        return factor.pull_back(z, theta, weights), self.parents.free_part(by_values)
-
     def try_out(self, parents: Parents, values: Array, z: Array) -> Array:
         """θ at draws of the parents, which also show the kind and range of the distribution."""
-        self.parents = parents
-        factor = self.given(values)
+        self.parents, self.trials = parents, values[:PATTERN_POINTS].copy()
+        factor = self._factor(self.function, values)  # as it stands, so that SciPy checks its arguments
         with np.errstate(all="ignore"):
             theta, log_prior, _ = factor.forward(z)
         invalid = np.isnan(theta).any(1) | np.isnan(log_prior)
@@ -62,19 +62,57 @@ class Dependent(Factor):
         )
         return theta
 
+    def differentiate(self, values: Array, z: Array, theta: Array, weights: Weights) -> tuple[Array, Array]:
+        """The gradient of the weighted function in this factor's z, and in its parents' values at fixed z."""
+        factor, steps, moves = self.given(values), self.parents.steps(values), self._moves
+        slopes = _by_placement(factor, theta, weights)
+        change = np.zeros((len(z), len(moves.columns)))
+        for batch in batches(len(moves), z.size + values.size):
+            displaced = self.given(moves.displace(values, steps, batch))
+            if slopes is None:
+                change[:, batch] = weights.change(*displaced.forward(np.tile(z, (2 * len(batch), 1))))
+                continue
+            for shifts, slope in zip(_shifts(displaced, len(batch), len(z)), slopes, strict=True):
+                change += moves.collect(batch, shifts, slope)
+        by_values = np.zeros(values.shape)
+        by_values[:, moves.columns] = change / (2 * steps[:, moves.columns])
+        return factor.pull_back(z, theta, weights), by_values
 
-def _change(factor: Factor, displaced: Factor, moves: int, z: Array, theta: Array, weights: Weights) -> Array:
-    """How the weighted function changes at fixed z between the two ends of each move of the parents: (n, moves)."""
-    if factor.placement is None or displaced.placement is None:
-        return weights.change(*displaced.forward(np.tile(z, (2 * moves, 1))))
+    @cached_property
+    def _moves(self) -> Moves:
+        values, moves = self.trials, Moves.separate(self.parents.moving)
+        # A discrete parent may choose which of the others an element follows.
+        if len(moves) <= FEW_PARENTS or self.parents.any_discrete or self.given(values).placement is None:
+            return moves
+        follows = np.zeros((len(moves), self.size), dtype=bool)
+        for batch in batches(len(moves), len(values) * self.size + values.size):
+            displaced = self.given(moves.displace(values, self.parents.steps(values), batch))
+            for shifts in _shifts(displaced, len(batch), len(values)):
+                follows[batch] |= (shifts != 0).any(1)
+        return Moves.shared(moves.columns, follows)
+
+
+def _by_placement(factor: Factor, theta: Array, weights: Weights) -> tuple[Array, Array] | None:
+    """The slopes of the weighted function by the location and the scale of each element, if nothing else varies."""
+    if factor.placement is None:
+        return None
     loc, scale = factor.placement
-    by_scale = (weights.theta * (theta - loc) + (weights.jacobian - weights.density)) / scale
-    change = np.zeros((len(z), moves))
-    for column, slope in zip(displaced.placement, (weights.theta, by_scale), strict=True):
-        if column.ndim == 2 and len(column) > 1:  # otherwise it does not depend on the parents
-            ahead, behind = column.reshape(2, moves, *z.shape)
-            change += np.vecdot(ahead - behind, slope).T
-    return change
+    by_scale = theta - loc
+    by_scale *= weights.theta
+    by_scale += weights.jacobian - weights.density
+    by_scale /= scale
+    return weights.theta, by_scale
+
+
+def _shifts(displaced: Factor, moves: int, points: int) -> list[Array]:
+    """How the location and the scale differ between the ends of each move: shape (moves, points, 1 or size)."""
+    assert displaced.placement is not None
+    return [
+        np.subtract(*column.reshape(2, moves, points, -1))
+        if column.ndim == 2 and len(column) > 1
+        else np.zeros((moves, points, 1))
+        for column in displaced.placement
+    ]
 
 
 def finite_forward(factor: Factor, z: Array) -> Mapped:

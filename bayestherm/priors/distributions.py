@@ -13,7 +13,7 @@ from scipy import special
 
 from ..arrays import Array
 from . import maps
-from .factor import Factor
+from .factor import Factor, narrow
 from .lattice import Lattice
 from .tabulated import Tabulated
 
@@ -45,7 +45,7 @@ def factors_of(given: Any, size: int, rows: int | None = None) -> list[Factor]:
     if _is_builtin(family) and family.name == "norm":
         return [maps.Normal(None, loc, scale)]
     if _is_builtin(family) and family.name == "uniform":
-        return [maps.Uniform("continuous", loc, loc + scale)]
+        return [maps.Uniform("continuous", *_columns(size, loc, narrow(loc) + narrow(scale)))]
     if _is_builtin(family) and family.name == "vonmises":  # its density repeats for ever, so take one turn
         return factors_of(_stats().vonmises_line(*shapes, loc=loc, scale=scale), size, rows)
     if family.name == "poisson_binom":  # its one argument is a list
@@ -75,7 +75,8 @@ def _check_shape(shape: tuple[int, ...], size: int, rows: int | None) -> None:
 
 def _columns(size: int, *arguments: Any) -> list[Array]:
     """Each argument with one entry for each parameter on its last axis."""
-    return [np.zeros(size) + argument for argument in arguments]
+    arrays = [np.array(argument, dtype=float) for argument in arguments]
+    return [np.broadcast_to(array, (*array.shape[:-1], size)) for array in arrays]
 
 
 def _given(frozen: Any) -> list[Any]:

@@ -62,7 +62,7 @@ class Factor:
 class Elementwise(Factor):
     """Independent parameters that share one standard map, and differ only in their `columns` of numbers.
 
-    A column has shape (size,), or (n, size) under a conditional prior.
+    A column has shape (size,), or (n, size) under a conditional prior, where it may be a broadcast view.
     """
 
     def __init__(self, standard: Hashable, *columns: Array) -> None:
@@ -74,6 +74,16 @@ class Elementwise(Factor):
         """One factor for the parameters of many with the same standard map."""
         columns = zip(*(factor.columns for factor in factors), strict=True)
         return cls(factors[0].standard, *map(np.concatenate, columns))
+
+
+def narrow(column: Array) -> Array:
+    """A column whose elements were broadcast from one, as that one. Arithmetic on it is then done once."""
+    return column[..., :1] if column.strides[-1] == 0 else column
+
+
+def log_product(column: Array, size: int) -> Any:
+    """Σ ln over `size` elements, from a column that may be narrow."""
+    return np.log(column).sum(-1) * (size // column.shape[-1])
 
 
 def row_sums(x: Array) -> Array:

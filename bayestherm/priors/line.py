@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import special
 
 from ..arrays import Array
 from .factor import clip, interior
@@ -35,6 +34,7 @@ class Unbounded:
         if not all(self.sides):
             return (self.low + np.exp(held), y) if self.sides[0] else (self.high - np.exp(-held), -y)
         width = self.high - self.low
-        gap = width * special.expit(-np.abs(held))
+        odds = np.exp(-np.abs(held))
+        gap = width * odds / (1 + odds)
         log_stretch = np.log(width) - distance - 2 * np.log1p(np.exp(-distance))
         return np.where(y < 0, self.low + gap, self.high - gap), log_stretch

@@ -9,7 +9,19 @@ from scipy import special
 
 from ..arrays import LOG_2PI, Array, log_normal
 from .derivatives import STEP, Weights, difference, elementwise_slopes
-from .factor import DEEPEST, REACH, UNTRUNCATED_REACH, Elementwise, Factor, Mapped, clip, interior, row_sums
+from .factor import (
+    DEEPEST,
+    REACH,
+    UNTRUNCATED_REACH,
+    Elementwise,
+    Factor,
+    Mapped,
+    clip,
+    interior,
+    log_product,
+    narrow,
+    row_sums,
+)
 from .kinds import Improper
 from .lattice import Lattice
 from .line import Unbounded
@@ -21,8 +33,8 @@ class Normal(Elementwise):
 
     def __init__(self, standard: None, mean: Array, sd: Array) -> None:
         super().__init__(standard, mean, sd)
-        self.mean, self.sd, self.log_scale = mean, sd, np.log(sd).sum(-1)
-        self.placement = mean, sd
+        self.mean, self.sd = self.placement = narrow(mean), narrow(sd)
+        self.log_scale = log_product(self.sd, self.size)
 
     def forward(self, z: Array) -> Mapped:
         theta = self.sd * z
@@ -30,7 +42,10 @@ class Normal(Elementwise):
         return theta, log_normal(z) - self.log_scale, np.full(len(z), self.log_scale)
 
     def pull_back(self, z: Array, theta: Array, weights: Weights) -> Array:
-        return self.sd * weights.theta - weights.density * z
+        gradient = self.sd * weights.theta
+        if np.any(weights.density):
+            gradient -= weights.density * z
+        return gradient
 
     def inverse(self, theta: Array) -> Array:
         return (theta - self.mean) / self.sd
@@ -46,8 +61,9 @@ class Uniform(Elementwise):
 
     def __init__(self, kind: str, low: Array, high: Array) -> None:
         super().__init__(kind, low, high)
+        low, high = narrow(low), narrow(high)
         self.kind, self.bounds, self.width = kind, (low, high), high - low
-        self.log_scale = np.log(self.width).sum(-1)
+        self.log_scale = log_product(self.width, self.size)
         self.inside = np.nextafter(low, high), np.nextafter(high, low)
         self.placement = low, self.width
 
@@ -75,10 +91,10 @@ class Continuous(Elementwise):
 
     def __init__(self, standard: Tabulated, loc: Array, scale: Array) -> None:
         super().__init__(standard, loc, scale)
-        self.loc, self.scale, self.log_scale = loc, scale, np.log(scale).sum(-1)
+        loc, scale = self.placement = narrow(loc), narrow(scale)
+        self.loc, self.scale, self.log_scale = loc, scale, log_product(scale, self.size)
         self.bounds = loc + scale * standard.bounds[0], loc + scale * standard.bounds[1]
         self.inside, self.reach, self.inner = interior(*self.bounds), standard.reach, standard.inner
-        self.placement = loc, scale
 
     def forward(self, z: Array) -> Mapped:
         x, log_prior, log_jacobian = self.standard.forward(z)

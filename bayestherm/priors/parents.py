@@ -36,27 +36,34 @@ class Parents:
         ends = np.tile([[0.0], [1.0]], len(layout.names))  # as for the last share of a simplex
         ends[:, layout.free] = bounds
         self.low, self.high = ends[:, self.columns]
-        smooth = np.array([name not in layout.fixed for name in layout.names])
-        smooth[layout.free] = np.not_equal(kinds, "discrete")
-        self.moving = np.flatnonzero(smooth[self.columns])
+        discrete = np.zeros(len(layout.names), dtype=bool)
+        discrete[layout.free] = [kind == "discrete" for kind in kinds]
+        fixed = np.array([name in layout.fixed for name in layout.names])
+        self.moving, self.any_discrete = np.flatnonzero(~(fixed | discrete)[self.columns]), discrete[self.columns].any()
+        self.axes = (np.cumsum(layout.free) - 1)[self.columns] if layout.free[self.columns].all() else None
         self.spread = np.ptp(np.quantile(self.of(draws), [0.25, 0.75], axis=0), axis=0)
 
     def of(self, theta: Array) -> Array:
         """The values at points of the free parameters."""
-        full = theta if len(self.layout.names) == theta.shape[1] else self.layout.complete(theta)
-        return full.take(self.columns, axis=1)
+        if self.axes is None:
+            return self.layout.complete(theta).take(self.columns, axis=1)
+        return theta.take(self.axes, axis=1)
 
     def named(self, values: Array) -> dict[str, Array]:
         """A number becomes a column, which broadcasts against a vector."""
-        return {name: own.of(values) if own.shape else values[:, [own.start]] for name, own in self.blocks.items()}
+        values = values.copy()  # which the user's function may change
+        return {name: own.of(values) if own.shape else values[:, own.start, None] for name, own in self.blocks.items()}
 
     def steps(self, values: Array) -> Array:
         """Small moves of each value, which stay within its bounds."""
         room = clip(values - self.low, SMALLEST, np.maximum(self.high - values, SMALLEST))
         return STEP * np.minimum(room, np.maximum(self.spread, LEAST_SCALE * np.abs(values)))
 
-    def free_part(self, by_values: Array) -> Array:
-        """Derivatives by the free parameters, from those by the values."""
+    def add_to(self, gradient: Array, by_values: Array) -> None:
+        """Add derivatives by the values to those by the free parameters."""
+        if self.axes is not None:
+            gradient[:, self.axes] += by_values
+            return
         full = np.zeros((len(by_values), len(self.layout.names)))
         full[:, self.columns] = by_values
-        return full if self.layout.free.all() else self.layout.free_part(full)
+        gradient += self.layout.free_part(full)

@@ -26,6 +26,7 @@ from .table import PriorTable
 
 Placed = tuple[slice | Array, Factor]  # a factor, and the free parameters that it covers
 EXACT = 0.01  # the spread in ln weight below which normal z are draws from the prior as they stand
+LONG = 200  # gathering a vector this long into a group with others costs more than a call of its own
 PILOT, MOST_BATCHES = 4096, 2000
 
 
@@ -62,7 +63,7 @@ class Prior:
         self._order = self._dependents_in_order(keys)
         self._try_dependents(keys)
         self.reach = self._ends("reach")
-        self._limited = bool(np.isfinite(self.reach).any())
+        self._limited = _compact(np.flatnonzero(np.isfinite(self.reach).any(0)))
         self.parameters = self._parameters(labels)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -99,11 +100,9 @@ class Prior:
         """θ, ln π(θ) and ln |dθ/dz|. Beyond the maps' reach ln π is −inf."""
         theta = np.zeros(z.shape)
         log_prior, log_jacobian = np.zeros(len(z)), np.zeros(len(z))
-        if self._limited:
-            inside = clip(z, self.reach[0], self.reach[1])
-            beyond = inside != z
-            if beyond.any():
-                log_prior[beyond.any(1)] = -np.inf
+        inside = self._within_reach(z)
+        if inside is not z:
+            log_prior[(inside != z).any(1)] = -np.inf
             z = inside
         for where, factor in self._groups:
             theta[:, where], density, stretch = factor.forward(z[:, where])
@@ -139,15 +138,16 @@ class Prior:
         weights, result = Weights(gradient, density, jacobian), np.empty(z.shape)
         if not len(z):
             return result
-        if self._limited:
-            z = clip(z, self.reach[0], self.reach[1])
+        z = self._within_reach(z)
+        if self._order:
+            gradient = gradient.astype(float)  # a copy, to which children add
         with np.errstate(all="ignore"):
             for i in reversed(self._order):
                 where, factor = self.factors[i]
                 assert isinstance(factor, Dependent)
-                own = weights.on(gradient[:, where])
-                result[:, where], by_parents = factor.differentiate(theta, z[:, where], theta[:, where], own)
-                gradient = gradient + by_parents
+                values, own = factor.parents.of(theta), weights.on(gradient[:, where])
+                result[:, where], by_values = factor.differentiate(values, z[:, where], theta[:, where], own)
+                factor.parents.add_to(gradient, by_values)
             for axes, group in self._groups:
                 result[:, axes] = group.pull_back(z[:, axes], theta[:, axes], weights.on(gradient[:, axes]))
         return result
@@ -181,7 +181,7 @@ class Prior:
     def rounded(self, z: Array) -> Array:
         """Whether ln π at each point is only a stand-in, because θ has rounded onto an edge."""
         found = np.zeros(len(z), dtype=bool)
-        z = clip(z, self.reach[0], self.reach[1])
+        z = self._within_reach(z)
         dependents = self._dependents(self.forward(z)[0]) if self._order else ()
         for where, factor in (*self._groups, *dependents):
             found |= factor.rounded(z[:, where])
@@ -214,6 +214,11 @@ class Prior:
         """A new array with the fixed and implied values put in their places, as the likelihood takes it."""
         return self.layout.complete(theta)
 
+    def _within_reach(self, z: Array) -> Array:
+        """z, clipped to the reach of the maps. Usually that is the same array."""
+        limited, (low, high) = z[:, self._limited], self.reach[:, self._limited]
+        return z if ((limited >= low) & (limited <= high)).all() else clip(z, self.reach[0], self.reach[1])
+
     def _log_weight(self, z: Array) -> Array:
         _, log_prior, log_jacobian = self.forward(z)
         return log_prior + log_jacobian - log_normal(z)
@@ -228,13 +233,14 @@ class Prior:
         alike: dict[Any, list[tuple[slice, Elementwise]]] = {}
         for where, factor in self.factors:
             if isinstance(factor, Elementwise):
-                alike.setdefault((type(factor), factor.standard), []).append((where, factor))
+                alone = where.start if factor.size >= LONG else None
+                alike.setdefault((type(factor), factor.standard, alone), []).append((where, factor))
             elif not isinstance(factor, Dependent):
                 groups.append((where, factor))
         for members in alike.values():
             axes = np.concatenate([np.arange(where.start, where.stop) for where, _ in members])
             joined = type(members[0][1]).join([factor for _, factor in members])
-            groups.append((slice(axes[0], axes[-1] + 1) if np.ptp(axes) < len(axes) else axes, joined))
+            groups.append((_compact(axes), joined))
         return groups
 
     def _dependents(self, theta: Array) -> Iterator[Placed]:
@@ -296,6 +302,11 @@ class Prior:
             Parameter(name, labels.get(name, shown[name]), kind, (low, high))
             for name, kind, (low, high) in zip(names, self._kinds(), self._ends("bounds").T.tolist(), strict=True)
         )
+
+
+def _compact(axes: Array) -> slice | Array:
+    """Rising indices, as a slice if they are consecutive."""
+    return slice(axes[0], axes[-1] + 1) if len(axes) and np.ptp(axes) < len(axes) else axes
 
 
 def _names(key: Any) -> tuple[Any, ...]:

@@ -25,6 +25,7 @@ ROUGHEST = 1e-3  # the departure of ln density from a parabola, for each nat bel
 MOST_ROUNDS, MOST_CELLS = 60, 50_000
 BULK = 7.5  # the map reaches well beyond this deviate, however heavy the tail
 FARTHEST = 1e5  # power-law tails are integrated this far in y, to tell a slow decay from none
+TILE = 2**13  # numbers mapped at once, whose many temporaries stay in a processor's cache
 TOLERANCE = 1e-3  # of the integral of a density that should be normalised
 
 
@@ -88,6 +89,16 @@ class Tabulated:
 
     def forward(self, z: Array) -> Mapped:
         """x, ln π and ln dx/dz for each element."""
+        if z.size <= 2 * TILE:
+            return self._forward(z)
+        flat, mapped = z.ravel(), np.empty((3, z.size))
+        for start in range(0, z.size, TILE):
+            tile = slice(start, start + TILE)
+            mapped[0, tile], mapped[1, tile], mapped[2, tile] = self._forward(flat[tile])
+        x, log_prior, log_jacobian = mapped.reshape(3, *z.shape)
+        return x, log_prior, log_jacobian
+
+    def _forward(self, z: Array) -> Mapped:
         y, slope = self.spline(z)
         x, log_prior, log_stretch = self.at(y)
         return x, log_prior, log_stretch + np.log(slope)

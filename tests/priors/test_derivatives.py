@@ -12,6 +12,7 @@ import bayestherm as bt
 from bayestherm.priors import Prior
 
 SHAPE = np.array([[2.0, 0.5, 0.1], [0.5, 1.0, -0.3], [0.1, -0.3, 1.5]])
+GROUP = np.arange(12) % 6
 TOP = {"mu": stats.norm(0, 5), "tau": stats.halfcauchy(0, 5)}
 PRIORS = {
     "independent": {
@@ -48,6 +49,13 @@ PRIORS = {
         "y": bt.Conditional(lambda mu, tau: stats.uniform(mu, tau)),
     }
     | TOP,
+    "many parents": {
+        "a": bt.Vector(stats.norm(), 6),
+        "s": stats.expon(),
+        "x": bt.Conditional(lambda a, s: stats.norm(a[:, GROUP] * a[:, GROUP - 1], s), size=12),
+        "y": bt.Conditional(lambda x: stats.laplace(0, np.exp(x[:, 3:] / 9)), size=9),
+        "z": bt.Conditional(lambda a: stats.norm(a @ np.tri(6)), size=6),
+    },
     "shapes": {
         "n": stats.randint(1, 4),
         "w": stats.dirichlet([2, 3, 4]),
@@ -82,18 +90,19 @@ def test_gradients_match_differences(name, seed, spread):
         assert np.vecdot(found, direction) == pytest.approx(expected, rel=1e-4, abs=1e-4)
 
 
-def test_a_hierarchy_is_displaced_only_along_its_few_parents():
+def test_parents_with_no_child_in_common_are_displaced_together():
     rows = []
 
-    def effects(mu, tau):
-        rows.append(len(mu))
-        return stats.norm(mu, tau)
+    def effects(a, tau):
+        rows.append(len(a))
+        return stats.norm(np.repeat(a, 10, axis=1), tau)
 
-    prior = Prior(TOP | {"x": bt.Conditional(effects, size=2000)}, {})
+    prior = Prior({"a": bt.Vector(stats.norm(0, 5), 200), "tau": stats.expon(), "x": bt.Conditional(effects, 2000)}, {})
     z = np.random.default_rng(0).normal(size=(8, prior.dim))
     theta = prior.forward(z)[0]
+    prior.log_density_gradient(z, theta)
     rows.clear()
-    assert prior.pull_back(z, theta, np.ones(z.shape))[:, 0] == pytest.approx(np.full(8, 5 * 2001))
+    assert prior.pull_back(z, theta, np.ones(z.shape))[:, :200] == pytest.approx(np.full((8, 200), 5 * 11))
     assert sum(rows) <= 5 * 8
 
 

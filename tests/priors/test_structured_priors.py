@@ -184,3 +184,24 @@ def test_a_mistake_in_a_prior_is_named(priors, message):
 def test_a_mistake_in_a_constraint_is_named(constraint, message):
     with pytest.raises(ValueError, match=message):
         bt.Model(np.sum, X, vectorized=True, constraint=constraint)
+
+
+def test_a_conditional_prior_may_use_scipy_in_any_way():
+    family, module = stats.gamma, stats
+
+    def function(x, shape=2.0):
+        scale = stats.norm(0, 2).cdf(x) + module.norm.sf(x) + stats.expon(scale=2).mean() + stats.poisson(1).pmf(0)
+        x += 1  # which must not reach the parameter itself
+        return family(shape, scale=scale)
+
+    prior = Prior(X | {"y": bt.Conditional(function)}, {})
+    theta, log_prior, _ = prior.forward(np.random.default_rng(0).normal(size=(5, 2)))
+    x, y = theta.T
+    assert log_prior == pytest.approx(stats.norm.logpdf(x) + function(x.copy()).logpdf(y))
+
+
+def test_large_batches_map_as_small_ones_do():
+    prior = Prior({"x": bt.Vector(stats.laplace(1, 2), 100)}, {})
+    z = 3 * np.random.default_rng(0).normal(size=(200, 100))
+    for together, apart in zip(prior.forward(z), zip(*map(prior.forward, np.split(z, 50)), strict=True), strict=True):
+        assert together == pytest.approx(np.concatenate(apart), rel=1e-12)
