@@ -104,9 +104,7 @@ def test_union3_and_desi():
     }
     result = bt.compare.models(joint)
     assert_within(result.log_bayes["wcdm"], truth["log_bayes_wcdm_over_lcdm"], 0.02)
-    # The reference lacks the tail towards low Ω_m in which w₀ + wₐ > 0, which holds 0.9% of Z.
-    bulk = joint["w0wa"].at().average(joint["w0wa"].theta[:, 1:3].sum(1) < 0)
-    assert_within(result.log_bayes["w0wa"] + bt.propagate(np.log, bulk), truth["log_bayes_w0wa_over_lcdm"], 0.02)
+    assert_within(result.log_bayes["w0wa"], truth["log_bayes_w0wa_over_lcdm"], 0.02)
     tension = bt.compare.tension(run(union3(False), 4), run(desi_dr2(False), 5), joint["lcdm"])
     for name, most_error in {"log_r": 0.02, "log_s": 0.02, "dimension": 0.1}.items():
         assert_within(getattr(tension, name), truth["tension_in_lcdm"][name], most_error)

@@ -10,16 +10,20 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array
 from ..errors import unknown
+from .choice import Choice, cosmology_of
 from .distances import Distances, Stage
-from .expansion import SPEED_OF_LIGHT, Universes, parameters_of
+from .expansion import SPEED_OF_LIGHT, Universes, Values
 from .quadrature import Chebyshev, Direct
+from .recombination import Recombination
 
 KINDS = ("DM_over_rd", "DH_over_rd", "DV_over_rd", "DA_over_rd")
 POWERS = np.array([1, 0, 2 / 3, 1])  # of D_M in each; the rest is D_H
 
 
 class BAO(Distances):
-    """Measurements of D_M/r_d, D_H/r_d, D_V/r_d and D_A/r_d. The last parameter is hr_d = h r_d, in Mpc.
+    """Measurements of D_M/r_d, D_H/r_d, D_V/r_d and D_A/r_d.
+
+    The last parameter is hr_d = h r_d, in Mpc, unless the cosmology is physical and gives r_d itself.
 
     Parameters
     ----------
@@ -28,7 +32,7 @@ class BAO(Distances):
     quantity
         What each value is: "DM_over_rd", "DH_over_rd", "DV_over_rd" or "DA_over_rd".
         Letter case is free, and "DM_over_rs", "D_M/r_d" and "DM" mean the first.
-    covariance, cosmology, curvature, normalised
+    covariance, cosmology, curvature, physical, normalised
         As for `Supernovae`.
     """
 
@@ -39,11 +43,13 @@ class BAO(Distances):
         quantity: Sequence[str],
         covariance: ArrayLike,
         *,
-        cosmology: str = "lcdm",
+        cosmology: Choice = "lcdm",
         curvature: bool = False,
+        physical: bool = False,
         normalised: bool = True,
     ) -> None:
-        super().__init__(redshift, value, covariance, (*parameters_of(cosmology, curvature), "hr_d"), normalised)
+        expansion = cosmology_of(cosmology, curvature, physical)
+        super().__init__(redshift, value, covariance, expansion, ("hr_d",), normalised)
         if isinstance(quantity, str) or len(quantity) != len(self.data):
             raise ValueError(f"Give one quantity for each of the {len(self.data)} data.")
         kinds = [kind_of_quantity(name) for name in quantity]
@@ -72,8 +78,14 @@ class BAO(Distances):
         values[self._radial] = horizon[self._radial]
         values[self._volume] = np.cbrt(values[self._volume] ** 2 * horizon[self._volume])
         values *= self._factor
-        values /= np.maximum(universes.values["hr_d"], 0)  # a ruler has a positive length
+        values /= np.maximum(self._ruler(universes.values), 0)  # a ruler has a positive length
         return values, universes.horizon
+
+    def _ruler(self, values: Values) -> Array:
+        """h r_d, in Mpc."""
+        if not self.cosmology.physical:
+            return values["hr_d"]
+        return values["H0"] / 100 * Recombination(self.cosmology, values).drag_horizon()
 
     def _differentiate(self, universes: Universes, values: Array) -> Array:
         horizon, distance = self._rows(universes.horizon, universes.distance)

@@ -11,6 +11,7 @@ from ..io.files import FilePath, naming
 from ..io.table import Table
 from .bao import BAO, KINDS, kind_of_quantity
 from .checks import Errors, blaming, total_covariance, warn_if_absurd
+from .choice import Choice
 from .roles import REDSHIFTS, Choices, Found, find_roles, open_table, redshifts, variances
 
 ALIASES = {
@@ -26,8 +27,9 @@ def bao(
     table: FilePath | Mapping[str, ArrayLike],
     covariance: FilePath | ArrayLike | None = None,
     *,
-    cosmology: str = "lcdm",
+    cosmology: Choice = "lcdm",
     curvature: bool = False,
+    physical: bool = False,
     normalised: bool = True,
     columns: Choices | None = None,
     add_errors: bool | None = None,
@@ -59,7 +61,16 @@ def bao(
             covariance, errors, inverse=inverse, add_errors=add_errors, add_by_default=False, check=check
         )
     with blaming(covariance, total):
-        likelihood = BAO(z, value, quantity, total, cosmology=cosmology, curvature=curvature, normalised=normalised)
+        likelihood = BAO(
+            z,
+            value,
+            quantity,
+            total,
+            cosmology=cosmology,
+            curvature=curvature,
+            physical=physical,
+            normalised=normalised,
+        )
     if check:
         warn_if_absurd(likelihood, data.source)
     return likelihood

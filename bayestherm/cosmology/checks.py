@@ -24,7 +24,7 @@ RESCALED = 1.5  # a common factor on σ² beyond which it is one of units
 SAME = 0.02  # the scatter in logarithms within which two columns are proportional
 ABSURD_FACTOR = 1.5  # between χ² and its degrees of freedom. Published samples are off by up to 15%
 ABSURD_CHANCE = 1e-6
-FIDUCIAL = {"omega_m": 0.3, "w0": -1.0, "wa": 0.0, "omega_k": 0.0, "hr_d": 100.0}
+FIDUCIAL = {"omega_m": 0.3, "w0": -1.0, "wa": 0.0, "omega_k": 0.0, "hr_d": 100.0, "H0": 70.0}
 OVERRIDE = "If it is right as it is, set check to false."
 
 
@@ -91,6 +91,7 @@ def warn_if_absurd(likelihood: Distances, source: str) -> None:
     """Warn if even the best universe leaves χ² far from its degrees of freedom."""
     from scipy import optimize, special
 
+    likelihood = likelihood.late_time()
     dof = likelihood.dof - len(likelihood.parameters)
     if dof < 1:
         return

@@ -2,22 +2,25 @@
 
 The expansion is smooth in x = ln(1 + z), so a few Chebyshev nodes hold all of it. Their number is the least that
 agrees with the direct integral on a set of extreme universes. A point whose series converges more slowly than any
-of those is done again with more nodes, and in the end directly.
+of those is done again with more nodes, and in the end directly. Other cosmologies borrow the nodes of a simple one.
 """
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array
+from ..likelihoods import differences
 from ..likelihoods.base import in_blocks
 from ..likelihoods.gaussian import GaussianNoise
 from ..likelihoods.noise import Noise, require
-from .expansion import Universes
+from .expansion import Cosmology, LateTime, Universes
 from .quadrature import Rule
 
 TOLERANCE = 5e-6  # in ln L at the probes, which leaves room to be within 1e-4 between them
@@ -28,26 +31,33 @@ PROBES = {
     "wa": (-3.0, 2.0),
     "omega_k": (0.0,),
     "hr_d": (50.0,),
+    "H0": (70.0,),
 }
 ROUNDING = 1e-26  # a roughness that more nodes would not lower
+UNKNOWN_SHAPE = 1e-3  # of the limit on roughness, for an expansion that may have kinks
 MOST_REDSHIFT = 20.0
 
 
 class Stage:
-    """One way to compute: a rule, and what turns values of shape (..., N, n) into predictions and χ²."""
+    """One way to compute: a rule, and what turns values of shape (..., N, n) into predictions and χ².
 
-    def __init__(self, rule: Rule, noise: Noise, data: Array, anchor: Array | float = 0.0) -> None:
-        self.rule, self._noise, self._anchor, self._gap = rule, noise, anchor, data - anchor
+    A prediction is its `anchor`, plus its value where `moves` is true.
+    """
+
+    def __init__(
+        self, rule: Rule, noise: Noise, data: Array, anchor: Array | float = 0.0, moves: Array | bool = True
+    ) -> None:
+        self.rule, self._noise, self._anchor, self._gap, self._moves = rule, noise, anchor, data - anchor, moves
 
     def predict(self, values: Array) -> Array:
-        return values.T + self._anchor
+        return values.T * self._moves + self._anchor
 
     def chi2(self, values: Array) -> Array:
-        return self._noise.chi2(self._gap - values.T)
+        return self._noise.chi2(self._gap - values.T * self._moves)
 
     def jacobian(self, slopes: Array) -> Array:
         """Whitened, from shape (d, N, n) to (n, d, N)."""
-        return self._noise.whiten(slopes.transpose(2, 0, 1))
+        return self._noise.whiten(slopes.transpose(2, 0, 1) * self._moves)
 
     def fisher(self, slopes: Array) -> Array:
         white = self.jacobian(slopes)
@@ -82,22 +92,35 @@ class Compressed(Stage):
 class Distances(GaussianNoise):
     """What supernovae and BAO share. A universe whose expansion does not reach back to the data has L = 0."""
 
-    chunk_size = 2048  # a point costs far less than a call, so batches are not worth cutting up
-
     def __init__(
         self,
         redshift: ArrayLike,
         data: ArrayLike,
         covariance: ArrayLike,
-        parameters: tuple[str, ...],
+        cosmology: Cosmology,
+        scale: tuple[str, ...],
         normalised: bool,
         offset: bool = False,
     ) -> None:
-        super().__init__(
-            data, covariance, self._expect, vectorized=True, normalised=normalised, parameters=parameters, offset=offset
-        )
+        """`scale` names what sets the size of the distances, unless the cosmology is physical and does so itself."""
+        super().__init__(data, covariance, self._expect, vectorized=True, normalised=normalised, offset=offset)
+        self._scale, self.references = scale, cosmology.references
+        self._adopt(cosmology)
         self.redshift = self._redshifts(redshift)
         self._x = np.log1p(self.redshift)
+
+    def _adopt(self, cosmology: Cosmology) -> None:
+        self.cosmology, self.chunk_size, self.exclusions = cosmology, cosmology.chunk_size, cosmology.exclusions
+        self._name(dict.fromkeys(cosmology.parameters + (() if cosmology.physical else self._scale)))
+
+    def late_time(self) -> Self:
+        """A copy for χ² alone, under the nearest cosmology whose parameters have known ranges."""
+        twin = copy.copy(self)
+        twin._adopt(self.cosmology.stand_in)
+        return twin
+
+    def _universes(self, theta: Array, rule: Rule) -> Universes:
+        return Universes(self.cosmology, self.parameters, theta, rule)
 
     def _redshifts(self, redshift: ArrayLike) -> Array:
         z = np.array(redshift, dtype=float)
@@ -118,13 +141,24 @@ class Distances(GaussianNoise):
         """The derivatives of the values, with the parameters on a new first axis."""
         raise NotImplementedError
 
+    def _derivatives(self, universes: Universes, values: Array) -> Array:
+        """`_differentiate`, or finite differences on the same nodes where the cosmology has no formula."""
+        if isinstance(self.cosmology, LateTime):
+            return self._differentiate(universes, values)
+
+        def observe(theta: Array) -> Array:
+            return self._observe(self._universes(theta, universes.rule))[0].T
+
+        return differences.jacobian(observe, universes.theta, values.T, np.ones(len(values))).transpose(1, 2, 0)
+
     def _calibrate(self) -> None:
         """Choose the number of nodes, and the roughness up to which it has been checked."""
-        probes = np.array(list(itertools.product(*(PROBES[name] for name in self.parameters))))
+        twin = self.late_time()
+        probes = np.array(list(itertools.product(*(PROBES[name] for name in twin.parameters))))
 
         def trial(stage: Stage) -> Array:
             def block(theta: Array) -> Array:
-                values, series = self._observe(Universes(self.parameters, theta, stage.rule))
+                values, series = twin._observe(twin._universes(theta, stage.rule))
                 return np.c_[stage.chi2(values), stage.rule.roughness(series)]
 
             return in_blocks(block, probes, stage.rule.size).T
@@ -134,7 +168,7 @@ class Distances(GaussianNoise):
             stage = self._stage(self.nodes)
             chi2, roughness = trial(stage)
             if np.allclose(chi2, exact, rtol=1e-12, atol=2 * TOLERANCE):
-                self._limit = 1.2 * roughness.max()
+                self._limit = 1.2 * roughness.max() * (1 if self.cosmology.smooth else UNKNOWN_SHAPE)
                 break
         else:
             self._limit = 0.0
@@ -148,7 +182,7 @@ class Distances(GaussianNoise):
         stage, limit = self._stages[level], max(self._limit * 1e-3**level, ROUNDING)
 
         def block(x: Array) -> Array:
-            universes = Universes(self.parameters, x, stage.rule)
+            universes = self._universes(x, stage.rule)
             values, series = self._observe(universes)
             result, rough = finish(stage, universes, values), stage.rule.roughness(series) > limit
             if np.count_nonzero(rough):
@@ -165,10 +199,10 @@ class Distances(GaussianNoise):
         return _or_else(self._compute(lambda stage, _, values: stage.predict(values), theta), np.inf)
 
     def _slopes(self, theta: Array) -> Array:
-        return _or_else(self._compute(lambda stage, *at: stage.jacobian(self._differentiate(*at)), theta), 0.0)
+        return _or_else(self._compute(lambda stage, *at: stage.jacobian(self._derivatives(*at)), theta), 0.0)
 
     def _fisher(self, theta: Array) -> Array:
-        return _or_else(self._compute(lambda stage, *at: stage.fisher(self._differentiate(*at)), theta), 0.0)
+        return _or_else(self._compute(lambda stage, *at: stage.fisher(self._derivatives(*at)), theta), 0.0)
 
 
 def _or_else(results: Array, value: float) -> Array:

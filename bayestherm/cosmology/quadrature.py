@@ -5,21 +5,40 @@ Functions are sampled on a rule's grid, which ends with the targets, as arrays o
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
 from ..arrays import Array
+from .relics import relic_density
 
 
-class Rule:
-    """The grid, and the functions of redshift on it that the expansion rate needs. All are columns."""
+class Grid:
+    """Values of x, and the functions of redshift on them that the expansion rate needs. All are columns."""
 
-    def __init__(self, grid: Array, targets: Array) -> None:
+    def __init__(self, grid: Array) -> None:
         x = grid[:, None]
-        self.size, self.targets = len(grid), targets[:, None]
+        self.size, self.z = len(grid), np.expm1(x)
         # Each density is divided by (1 + z)², which makes the integrand over x its inverse root.
         self.matter, self.vacuum = np.exp(x), np.exp(-2 * x)
         self.w0, self.wa = 3 * x, 3 * (x + np.expm1(-x))  # ∂ ln ρ/∂w₀ and ∂ ln ρ/∂wₐ of dark energy
+
+    @cached_property
+    def relics(self) -> Array:
+        return relic_density(self.z) * self.vacuum
+
+    @cached_property
+    def ordered(self) -> tuple[Array, Array]:
+        """The distinct redshifts in rising order from 0, and where each of the grid's is among them."""
+        z, index = np.unique(np.append(0, self.z), return_inverse=True)
+        return z, index[1:]
+
+
+class Rule(Grid):
+    def __init__(self, grid: Array, targets: Array) -> None:
+        super().__init__(grid)
+        self.targets = targets[:, None]
 
     def mean(self, values: Array) -> Array:
         raise NotImplementedError

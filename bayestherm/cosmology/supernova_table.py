@@ -11,6 +11,7 @@ from ..io.files import FilePath, naming
 from ..io.parsing import key
 from ..io.table import Table
 from .checks import Errors, blaming, total_covariance, warn_if_absurd
+from .choice import Choice
 from .roles import MODULI, REDSHIFTS, Choices, Found, find_roles, label, open_table, redshifts, variances
 from .supernovae import Supernovae
 from .surveys import des, pantheon, union
@@ -26,12 +27,14 @@ def supernovae(
     table: FilePath | Mapping[str, ArrayLike],
     covariance: FilePath | ArrayLike | None = None,
     *,
-    cosmology: str = "lcdm",
+    cosmology: Choice = "lcdm",
     curvature: bool = False,
+    physical: bool = False,
     offset: bool = True,
     h0: float = 70.0,
     normalised: bool = True,
     z_min: float | None = None,
+    calibrators: bool = False,
     add_errors: bool | None = None,
     columns: Choices | None = None,
     inverse: bool | None = None,
@@ -45,10 +48,13 @@ def supernovae(
         A text, CSV, ECSV or FITS file, or a table in memory, of redshifts, moduli or magnitudes, and errors.
     covariance
         A file or a matrix, with a row for each of the table's. Without it the errors are independent.
-    cosmology, curvature, offset, h0, normalised
+    cosmology, curvature, physical, offset, h0, normalised
         As for `Supernovae`.
     z_min
         Keep only redshifts above this. The default is 0.01 for Pantheon+, and otherwise to keep all.
+    calibrators
+        Use the Cepheid distances of SH0ES (the columns `IS_CALIBRATOR` and `CEPH_DIST`), which makes H0 a parameter.
+        The calibrators are kept at any redshift.
     add_errors
         Whether the covariance holds systematics only, so that σ² is added to its diagonal.
         The default is to add Pantheon's `dmb` and DES's `MUERR_FINAL`, and no other.
@@ -69,7 +75,7 @@ def supernovae(
     if image is not None and covariance is None:
         covariance, inverse = image[1], inverse is not False
     keys = set(map(key, data.names))
-    release = des.recognise(keys) or pantheon.recognise(keys) or Release()
+    release = union.UNION3 if image else des.recognise(keys) or pantheon.recognise(keys) or Release()
     z_min = release.z_min if z_min is None else z_min
     with naming(data.source):
         found = _find_columns(data, release, choices, needs_errors=covariance is None or bool(add_errors))
@@ -79,6 +85,9 @@ def supernovae(
         keep = np.ones(len(z), dtype=bool) if z_min is None else ~(z <= z_min)
         if keep.sum() <= offset:
             raise ValueError(f"Too few supernovae: {keep.sum()}" + (f" with z > {z_min}." if z_min else "."))
+        known = pantheon.cepheid_moduli(data) if calibrators else None
+        if known is not None:
+            keep |= ~np.isnan(known)
         z = redshifts(data, found["z"], keep)
         heliocentric = redshifts(data, found.get("z_hel", found["z"]), keep)
         data.require((mu > 0) & (mu < FAINTEST) | ~keep, found["mu"], "μ", f"a magnitude between 0 and {FAINTEST}")
@@ -102,11 +111,14 @@ def supernovae(
             total[keep] if covariance is None else total[np.ix_(keep, keep)],
             cosmology=cosmology,
             curvature=curvature,
+            physical=physical,
             offset=offset,
             h0=h0,
             heliocentric=heliocentric[keep],
+            calibrators=None if known is None else known[keep],
             normalised=normalised,
         )
+    likelihood.references += release.references + pantheon.CEPHEIDS * calibrators
     if check:
         warn_if_absurd(likelihood, data.source)
     return likelihood

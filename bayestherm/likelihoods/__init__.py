@@ -13,6 +13,8 @@ _COSMOLOGY = {
     "Supernovae": "supernovae",
     "bao": "bao_table",
     "supernovae": "supernova_table",
+    "bbn": "early",
+    "compressed_cmb": "early",
     "desi_dr2": "surveys.desi",
     "union21": "surveys.union",
     "union3": "surveys.union",

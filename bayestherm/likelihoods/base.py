@@ -82,6 +82,10 @@ class Sum(Likelihood):
                 )
             parameters = dict.fromkeys(name for own in names for name in own or ())
         self._name(parameters)
+        # A part may say why some parameter cannot stand beside its own.
+        self.exclusions = {name: why for part in parts for name, why in getattr(part, "exclusions", {}).items()}
+        for name in set(self.exclusions).intersection(getattr(self, "parameters", ())):
+            raise ValueError(self.exclusions[name])
         self._columns: list[Any] = [
             slice(None) if own is None else np.array([self.parameters.index(name) for name in own], dtype=int)
             for own in names

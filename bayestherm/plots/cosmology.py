@@ -20,7 +20,7 @@ BINS = 12
 def hubble(supernovae: Supernovae, run: Run, *, ax: Any = None) -> Any:
     """Distance moduli with the run's best fit; below, the residuals and the 68% band of the posterior.
 
-    Any offset in magnitude is taken out of the data. Returns the two axes.
+    Any offset in magnitude is taken out of the data, and calibrators are left out. Returns the two axes.
     """
     state = run.at()
     if not state.supported or not set(supernovae.parameters) <= {*run.names, *run.fixed}:
@@ -28,23 +28,24 @@ def hubble(supernovae: Supernovae, run: Run, *, ax: Any = None) -> Any:
     rows = np.r_[run.log_l.argmax(), resample(state.weights, 400, np.random.default_rng(0))]
     values = run.fixed | dict(zip(run.names, run.theta[rows].T, strict=True))
     theta = np.column_stack([np.broadcast_to(values[name], len(rows)) for name in supernovae.parameters])
-    z, offsets = supernovae.redshift, supernovae.best_offset(theta).sum(-1)
+    flow = supernovae.in_flow
+    z, sigma, offsets = supernovae.redshift[flow], supernovae.sigma[flow], supernovae.best_offset(theta).sum(-1)
     grid = np.geomspace(z.min() / 1.1, z.max() * 1.1, 100)
     curves = supernovae.modulus(theta, grid) + (offsets - offsets[0])[:, None]
-    moduli = supernovae.data - offsets[0]
-    residuals = moduli - supernovae.predict(theta[0])
+    moduli = supernovae.data[flow] - offsets[0]
+    residuals = moduli - supernovae.predict(theta[0])[flow]
 
     top, bottom = axes(ax, 2, figsize=(5.2, 4.4), sharex=True, height_ratios=[2, 1.1])
     crowded = len(z) > 8 * BINS
-    _data(top, z, moduli, supernovae.sigma, ("0.4", "0.75"))
+    _data(top, z, moduli, sigma, ("0.4", "0.75"))
     top.plot(grid, curves[0], color=COLOURS[0], label="best fit")
-    _data(bottom, z, residuals, supernovae.sigma, ("0.7", "0.88") if crowded else ("0.4", "0.75"))
+    _data(bottom, z, residuals, sigma, ("0.7", "0.88") if crowded else ("0.4", "0.75"))
     bottom.axhline(0, color=COLOURS[0], linewidth=0.8)
     low, high = np.quantile(curves[1:] - curves[0], [0.16, 0.84], axis=0)
     bottom.fill_between(grid, low, high, color=COLOURS[0], alpha=0.4, linewidth=0, zorder=2)
     handles = top.get_legend_handles_labels()[0]
     if crowded:
-        binned = _binned(z, residuals, supernovae.sigma)
+        binned = _binned(z, residuals, sigma)
         handles.append(bottom.errorbar(*binned, fmt="s", markersize=3, color=COLOURS[1], label="weighted means"))
         reach = np.quantile(np.abs(residuals), 0.9)
         bottom.set_ylim(-reach, reach)

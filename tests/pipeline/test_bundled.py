@@ -56,11 +56,9 @@ def test_union21(tmp_path):
 def test_dark_energy(tmp_path):
     summary, exact = summary_of("dark_energy", tmp_path), reference("dark_energy")["union3_and_desi_dr2"]
     assert_within(summary["log_bayes"]["wcdm"], exact["log_bayes_wcdm_over_lcdm"], 0.02)
-    assert summary["log_bayes"]["w0wa"].value == pytest.approx(exact["log_bayes_w0wa_over_lcdm"], abs=0.02)
-    # The w0wa posterior has 0.9% of its mass in a thin tail down to Ω_m = 0.01. A 140 × 100 × 120 grid gives the
-    # reference's values if it stops near Ω_m = 0.18, and these two if it includes the tail.
-    assert_within(summary["log_bayes"]["w0wa"], 0.2417, 0.02)
-    assert_within(summary["parameters"]["w0wa"]["wa"]["mean"], -0.9826, 0.02)
+    assert_within(summary["log_bayes"]["w0wa"], exact["log_bayes_w0wa_over_lcdm"], 0.02)
+    for name, (mean, _) in exact["w0wa"].items():
+        assert_within(summary["parameters"]["w0wa"][name]["mean"], mean, 0.02)
     for key in ("log_r", "log_s"):
         assert_within(summary["tension"][key], exact["tension_in_lcdm"][key], 0.02)
     assert len({bt.load(file).seed for file in tmp_path.glob("*.h5")}) == 5

@@ -13,3 +13,4 @@ class Release:
     z_min: float | None = None
     systematics_only: bool = False  # whether the covariance lacks σ²
     errors_for_plots: bool = False  # whether σ is unfit for a likelihood
+    references: tuple[str, ...] = ()  # keys in data/references.bib

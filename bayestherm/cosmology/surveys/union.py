@@ -11,11 +11,20 @@ from ...bundled import DATA
 from ...io.files import FITS, existing, naming, read_bytes
 from ...io.matrix import fits_image, read_matrix
 from ...io.table import Table, read_table
+from ..choice import Choice
 from ..supernovae import Supernovae
+from .release import Release
+
+UNION3 = Release(references=("Rubin2023",))
 
 
 def union21(
-    normalised: bool = True, *, cosmology: str = "wcdm", curvature: bool = False, offset: bool = False
+    normalised: bool = True,
+    *,
+    cosmology: Choice = "wcdm",
+    curvature: bool = False,
+    physical: bool = False,
+    offset: bool = False,
 ) -> Supernovae:
     """The 580 supernovae of Union2.1 (Suzuki et al. 2012), with independent errors and no systematics.
 
@@ -24,10 +33,23 @@ def union21(
     """
     table = read_table(DATA / "union21.txt")
     z, mu, sigma = table[0], table[1], table[2]
-    return Supernovae(z, mu, sigma**2, cosmology=cosmology, curvature=curvature, offset=offset, normalised=normalised)
+    likelihood = Supernovae(
+        z,
+        mu,
+        sigma**2,
+        cosmology=cosmology,
+        curvature=curvature,
+        physical=physical,
+        offset=offset,
+        normalised=normalised,
+    )
+    likelihood.references += ("Suzuki2012",)
+    return likelihood
 
 
-def union3(normalised: bool = True, *, cosmology: str = "lcdm", curvature: bool = False) -> Supernovae:
+def union3(
+    normalised: bool = True, *, cosmology: Choice = "lcdm", curvature: bool = False, physical: bool = False
+) -> Supernovae:
     """The 22 nodes of Union3 (Rubin et al. 2023), with their covariance and the offset integrated out.
 
     See `Supernovae` for the arguments.
@@ -35,7 +57,11 @@ def union3(normalised: bool = True, *, cosmology: str = "lcdm", curvature: bool 
     table = read_table(DATA / "union3.txt")
     z, mu = table["zcmb"], table["mb"]
     covariance = read_matrix(DATA / "union3_covariance.txt", len(z))
-    return Supernovae(z, mu, covariance, cosmology=cosmology, curvature=curvature, normalised=normalised)
+    likelihood = Supernovae(
+        z, mu, covariance, cosmology=cosmology, curvature=curvature, physical=physical, normalised=normalised
+    )
+    likelihood.references += UNION3.references
+    return likelihood
 
 
 def bordered_image(source: Any) -> tuple[Table, Array] | None:
