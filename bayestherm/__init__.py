@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from .adapters.jax import from_jax as from_jax
     from .errors import LikelihoodError as LikelihoodError
     from .errors import ReliabilityWarning as ReliabilityWarning
     from .io import read as read
@@ -42,6 +43,7 @@ _HOMES = {
     "Run": "run",
     "Vector": "priors",
     "extend": "samplers",
+    "from_jax": "adapters.jax",
     "load": "run",
     "propagate": "run.estimate",
     "read": "io",

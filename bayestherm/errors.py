@@ -6,6 +6,8 @@ import difflib
 import sys
 import warnings
 from collections.abc import Iterable
+from importlib import import_module
+from typing import Any
 
 
 class LikelihoodError(RuntimeError):
@@ -22,6 +24,14 @@ def warn(message: str) -> None:
     while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in ("bayestherm", "functools"):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, ReliabilityWarning, stacklevel=level)
+
+
+def extra(module: str, name: str | None = None) -> Any:
+    """A module of an optional extra, which by default has the module's name."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(f"{error}. Install it with: pip install 'bayestherm[{name or module}]'") from error
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:

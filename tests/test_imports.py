@@ -13,12 +13,12 @@ PACKAGE = Path(bayestherm.__file__).parent
 # Each part may import only from the rows above its own.
 LAYERS = [
     "arrays bundled errors",
-    "priors",
+    "outputs priors",
     "likelihoods model",
     "run",
     "evaluation",
     "inference",
-    "samplers",
+    "adapters samplers",
     "compare io thermo",
     "cosmology learning",
     "plots",

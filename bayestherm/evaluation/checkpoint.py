@@ -11,10 +11,12 @@ import numpy as np
 
 from ..arrays import Array
 from ..model import ZERO
+from ..outputs import GRADIENT
 from ..run.record import Record
 from . import identity, recheck
-from .chunks import Dispatcher
-from .journal import Batch, Journal
+from .chunks import LIKELIHOODS, Dispatcher
+from .journal import Batch, Entry, Journal
+from .points import keys
 
 DRIFT = 1e-6  # in z: the most that another processor's rounding is taken to move a point
 SHARE = 0.01  # and its largest share of the spread of recent points, for posteriors far narrower than the prior
@@ -28,10 +30,12 @@ class Checkpoint:
         header: dict[str, Any] = identity.describe(dispatcher.model, settings) | {"max_calls": float(max_calls)}
         self.scale = np.array([np.ptp(x) for x in header["rounded"].values()][: self.prior.dim])
         self.recent: deque[Array] = deque(maxlen=100)
-        self.spare: dict[bytes, float] = {}  # ln L from attempts that took another path
+        self.spare: dict[
+            tuple[str, bytes], tuple[Entry, int]
+        ] = {}  # where ln L is, from attempts that took another path
         self.edited: set[str] = set()  # derived parameters that are to be computed afresh
         held = [batch for batch in journal.batches + journal.abandoned if batch.known.any()]
-        old = np.concatenate([[], *(batch.values[batch.known] for batch in held if not batch.name)])
+        old = np.concatenate([[], *(batch.values[batch.known] for batch in held if batch.name in LIKELIHOODS)])
         self.old_log_l = np.where(old > ZERO, old, -np.inf)
         if not held:
             journal.begin(header)
@@ -40,12 +44,14 @@ class Checkpoint:
         difference = (
             identity.header_difference(journal.header, header)
             or self._smaller_budget(max_calls)
-            or identity.value_difference(held, dispatcher, "", moved)
+            or identity.value_difference(journal, held, dispatcher, "", moved)
+            or identity.value_difference(journal, held, dispatcher, GRADIENT, moved)
         )
         if difference:
             self._refuse(difference)
-        names = self.model.derived
-        self.edited = {name for name in names if identity.value_difference(journal.batches, dispatcher, name, moved)}
+        for name in self.model.derived:
+            if identity.value_difference(journal, journal.batches, dispatcher, name, moved):
+                self.edited.add(name)
         journal.begin(None)
         self._keep(journal.abandoned)
 
@@ -73,11 +79,13 @@ class Checkpoint:
         """The journal's batch, if it is the one asked for. z may differ by rounding, but θ given alone may not."""
         if position >= len(self.journal.batches):
             return None
-        batch = self.journal.batches[position]
-        if batch.name != name or name in self.edited or batch.z.shape != z.shape:
+        if self.journal.batches[position].name != name or name in self.edited:
+            return None
+        batch = self.journal.load(self.journal.batches[position])
+        if batch.z.shape != z.shape:
             return None
         if len(z):
-            self.recent.append(batch.z[0])
+            self.recent.append(batch.z[0].copy())
         if np.array_equal(batch.z, z, equal_nan=True) and np.array_equal(batch.theta, theta):
             return batch
         return batch if len(z) and self._rounded(batch, z) else None
@@ -93,7 +101,7 @@ class Checkpoint:
     def start(self, batch: Batch) -> None:
         """Record a new batch, and fill in whatever is known at exactly its points."""
         later = self.journal.batches[batch.position :]
-        if any(not old.name for old in later):
+        if any(old.name in LIKELIHOODS for old in later):
             logging.getLogger("bayestherm").warning(
                 "The run departs from its checkpoint at batch %d of %d, as it may with a larger max_calls or "
                 "another release. From here on, only values at the very same points are reused.",
@@ -103,14 +111,19 @@ class Checkpoint:
         self._keep(later)
         del self.journal.batches[batch.position :]
         self.journal.add_points(batch)
-        if self.spare and not batch.name:
-            for row, point in enumerate(batch.theta):
-                value = self.spare.get(point.tobytes())
-                if value is not None:
-                    batch.values[row], batch.known[row] = value, True
-            self.journal.add_values(batch, np.flatnonzero(batch.known))
+        if not self.spare:
+            return
+        entry = old = None
+        for row, key in enumerate(keys(batch.theta)):
+            if (batch.name, key) in self.spare:
+                owner, place = self.spare[batch.name, key]
+                if old is None or owner is not entry:
+                    entry, old = owner, self.journal.load(owner)
+                batch.output[[row]], batch.known[row] = old.output[[place]], True
+        self.journal.add_values(batch.position, np.flatnonzero(batch.known), batch.output[batch.known])
 
-    def _keep(self, batches: list[Batch]) -> None:
-        for batch in (batch for batch in batches if not batch.name):
-            for point, value in zip(batch.theta[batch.known], batch.values[batch.known].tolist(), strict=True):
-                self.spare[point.tobytes()] = value
+    def _keep(self, entries: list[Entry]) -> None:
+        for entry in (entry for entry in entries if entry.name in LIKELIHOODS):
+            rows = np.flatnonzero(entry.known)
+            for row, key in zip(rows.tolist(), keys(self.journal.load(entry).theta[rows]), strict=True):
+                self.spare[entry.name, key] = entry, row

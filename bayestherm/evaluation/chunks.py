@@ -19,13 +19,18 @@ import numpy as np
 from ..arrays import Array
 from ..errors import LikelihoodError
 from ..model import Model
+from ..outputs import GRADIENT, Output
 from .pool import Pool
 
 CHUNK = 2048  # most points in one call of a vectorised likelihood, which bounds its memory
 PARTS = 96  # chunks in a batch, which divide evenly among most counts of cores
 EARLY = 128  # batches that are cut down to single points, which costs a cheap likelihood a fixed, small time
 SMALLEST = 8  # points in a chunk after those
+WITH_GRADIENT = 64  # points in a chunk of a model with a gradient, whose few, small batches cannot afford that
+LIKELIHOODS = ("", GRADIENT)  # the names of the functions that give ln L. Any other is a derived parameter's
 TASK_SECONDS = (0.005, 0.25)  # a shorter task is not worth sending; a longer one hands back the chunks not begun
+
+Part = tuple[Array, Output]  # some rows of a batch, and what was found at them
 
 
 @lru_cache(maxsize=1024)
@@ -49,10 +54,10 @@ class Functions:
         vars(prior).pop("table", None)
         self.model.prior, self.model.priors, self.model.fisher, self.model.pointwise = prior, {}, None, None
 
-    def chunk(self, name: str, theta: Array) -> Array:
-        if name:
-            return self._derived(name, theta)
-        return self.model.call(self.model.log_likelihood, theta)
+    def chunk(self, name: str, theta: Array) -> Output:
+        if name in LIKELIHOODS:
+            return self.model.evaluate(theta, gradient=name == GRADIENT)
+        return Output(self._derived(name, theta))
 
     def _derived(self, name: str, theta: Array) -> Array:
         """NaN wherever the function fails, as it may where L = 0."""
@@ -63,7 +68,7 @@ class Functions:
                 return np.array([np.nan])
         return np.concatenate([self._derived(name, point[None]) for point in theta])
 
-    def __call__(self, task: tuple[str, Array, list[int]]) -> Array:
+    def __call__(self, task: tuple[str, Array, list[int]]) -> Output:
         """Values in the first chunks of a task: as many as begin within the time allowed."""
         name, theta, edges = task
         start, values, done, step = time.perf_counter(), [], 0, 1
@@ -74,46 +79,50 @@ class Functions:
                 break
             # Single points that take microseconds go together, since the clock would cost as much.
             done, step = stop, (1 if self.model.vectorized or elapsed > 5e-5 * stop else min(stop, 16))
-        return np.concatenate(values)
+        return Output.join(values)
 
 
 class Dispatcher:
-    """Evaluates the likelihood (named "") or a derived parameter, here or on workers."""
+    """Evaluates the likelihood (named ""), its gradient or a derived parameter, here or on workers."""
 
     def __init__(self, model: Model, workers: int | None, executor: Executor | None) -> None:
         self.model, self.functions = model, Functions(model)
-        self.chunk = getattr(model.log_likelihood, "chunk_size", None)
+        self.chunk = getattr(model.log_likelihood, "chunk_size", getattr(model.value_and_grad, "chunk_size", None))
         if not (self.chunk is None or (isinstance(self.chunk, int | np.integer) and self.chunk > 0)):
             raise ValueError(f"The likelihood's chunk_size must be a positive whole number, not {self.chunk!r}.")
         self.pool = Pool(self.functions, workers, executor)
         self.pace = TASK_SECONDS[0]  # seconds for a chunk, lately
-        self.compared = self.runs_here = False
+        self.compared: set[str] = set()
+        self.runs_here = False
 
     def edges(self, count: int, position: int) -> Array:
         if not self.model.vectorized:
             return np.arange(count + 1)
-        parts = 1 if self.chunk else min(count if position < EARLY else count // SMALLEST, PARTS)
+        smallest = WITH_GRADIENT if self.model.has_gradient else 1 if position < EARLY else SMALLEST
+        parts = 1 if self.chunk else min(count // smallest, PARTS)
         return _edges(count, max(parts, -(-count // (self.chunk or CHUNK)), 1))
 
-    def at_once(self, name: str, theta: Array, position: int) -> Array:
+    def at_once(self, name: str, theta: Array, position: int) -> Output:
         """A whole batch in this process, with the least overhead."""
         if not self.model.vectorized or len(edges := self.edges(len(theta), position)) == 2:
             return self.functions.chunk(name, theta)
-        return np.concatenate([self.functions.chunk(name, theta[a:b]) for a, b in pairwise(edges.tolist())])
+        return Output.join([self.functions.chunk(name, theta[a:b]) for a, b in pairwise(edges.tolist())])
 
-    def probe(self, theta: Array, name: str = "", regrouped: bool = False) -> Array:
+    def probe(self, theta: Array, name: str = "", regrouped: bool = False) -> Output:
         """Values at points that are no batch of the run. `regrouped` cuts them into other chunks."""
         if not len(theta):
-            return np.empty(0)
+            return Output(np.empty(0))
+        if regrouped and self.model.has_gradient:
+            return self.evaluate(name, theta, np.arange(len(theta) + 1))
         return self.evaluate(name, theta, self.edges(len(theta), EARLY if regrouped else 0))
 
-    def evaluate(self, name: str, theta: Array, edges: Array) -> Array:
-        values = np.empty(len(theta))
+    def evaluate(self, name: str, theta: Array, edges: Array) -> Output:
+        output = Output(np.empty(len(theta)))
         for rows, found in self.parts(name, theta, edges, np.arange(len(edges) - 1)):
-            values[rows] = found
-        return values
+            output[rows] = found
+        return output
 
-    def parts(self, name: str, theta: Array, edges: Array, chunks: Array) -> Generator[tuple[Array, Array], None, None]:
+    def parts(self, name: str, theta: Array, edges: Array, chunks: Array) -> Generator[Part, None, None]:
         """Rows and their values as they are finished, for some of the chunks."""
         if self.pool.executor is None or (len(chunks) == 1 and self.runs_here):
             yield from self._parts_here(name, theta, edges, chunks)
@@ -129,15 +138,16 @@ class Dispatcher:
             rows, cuts = _gather(edges, np.array(taken))
             return (taken, rows, cuts), (name, theta[rows], cuts)
 
-        for (taken, rows, cuts), values, seconds in self.pool.distribute(next_task):
-            done = cuts.index(len(values))
+        for (taken, rows, cuts), output, seconds in self.pool.distribute(next_task):
+            done = cuts.index(len(output))
             waiting += taken[done:]
             self.pace = max(seconds / done, self.pace / 2)  # one quick point says little about the rest
-            if not (self.compared or name) and np.isfinite(values[: cuts[1]]).any():
-                self._compare(theta[rows[: cuts[1]]], values[: cuts[1]])
-            yield rows[: len(values)], values
+            first = output.values[: cuts[1]]
+            if name in LIKELIHOODS and name not in self.compared and np.isfinite(first).any():
+                self._compare(name, theta[rows[: cuts[1]]], first)
+            yield rows[: len(output)], output
 
-    def _parts_here(self, name: str, theta: Array, edges: Array, chunks: Array) -> Iterator[tuple[Array, Array]]:
+    def _parts_here(self, name: str, theta: Array, edges: Array, chunks: Array) -> Iterator[Part]:
         while len(chunks):
             rows, cuts = _gather(edges, chunks[:CHUNK])
             values = self.functions((name, theta[rows], cuts))
@@ -149,18 +159,19 @@ class Dispatcher:
         worth_sending = min(TASK_SECONDS[0] / (self.pace + 1e-9), -(-total // self.pool.size))
         return int(max(min(left / (3 * self.pool.size), CHUNK), worth_sending, 1))
 
-    def _compare(self, theta: Array, values: Array) -> None:
+    def _compare(self, name: str, theta: Array, values: Array) -> None:
         """Workers import the likelihood's module afresh, and so miss whatever this process has changed in it."""
-        self.compared, own = True, None
+        self.compared.add(name)
+        own = None
         if not self.pool.sent:
             self.runs_here = True
             return
         with suppress(Exception):  # this machine need not be able to run the likelihood
-            own = self.functions.chunk("", theta)
+            own = self.functions.chunk(name, theta).values
         if own is None:
             return
         same = agree(own, values, 1e-5 * (10 + np.abs(values)))
-        if not same.all() and agree(own, self.functions.chunk("", theta)).all():  # and it is not just noisy
+        if not same.all() and agree(own, self.functions.chunk(name, theta).values).all():  # and is not just noisy
             self.pool.stop()
             raise ValueError(
                 f"A worker finds ln L = {values[same.argmin()]:.12g} where this process finds {own[same.argmin()]:.12g}"

@@ -14,10 +14,11 @@ import numpy as np
 
 from ..arrays import Array
 from ..model import ZERO, Model
+from ..outputs import GRADIENT, Output
 from ..run.estimate import Estimate
 from ..run.record import Record
 from .checkpoint import Checkpoint
-from .chunks import Dispatcher
+from .chunks import LIKELIHOODS, Dispatcher
 from .journal import Batch, Journal
 from .points import Points
 from .progress import Progress
@@ -64,7 +65,7 @@ class Evaluator:
             raise ValueError(f"max_time must be a positive number of seconds, not {max_time}.")
         self._started = time.monotonic()
         self._held_calls, self._held_seconds, self._late = 0, 0.0, False
-        self.observer: Callable[[Array, Array], None] | None = None  # is shown θ and ln L of every batch
+        self.observer: Callable[[Array, Output], None] | None = None  # is shown every batch of ln L, with its θ
         self.probes = 0  # calls spent on checks, which are not among `calls`
         self.seed = _whole_number(seed)
         self.calls = self.nans = self._batches = 0
@@ -126,71 +127,99 @@ class Evaluator:
     def log_l(self, theta: Array) -> Array:
         """ln L at points of the free parameters."""
         theta = np.asarray(theta, dtype=float)
-        return self._log_l(theta, self._recorded("", theta[:0], theta))
+        return self._log_l("", theta, self._recorded("", theta[:0], theta)).values
 
     def points(self, z: Array) -> Points:
         """Map z to θ and evaluate the likelihood wherever the prior allows.
 
         Use the z that comes back. From a checkpoint made on another processor it may differ by rounding.
         """
+        return self._points("", z)[0]
+
+    def points_and_gradients(self, z: Array) -> tuple[Points, Array]:
+        """`points`, and ∂ ln L/∂z at each, for one call a point. A row is 0 where L is, or where it is not finite."""
+        if not self.model.has_gradient:
+            raise ValueError("This model has no gradient. Pass value_and_grad= to bt.Model.")
+        points, output = self._points(GRADIENT, z)
+        if not output.extras:
+            return points, np.zeros(z.shape)
+        gradient = self.model.prior.pull_back(points.z, points.theta, output.extras[GRADIENT])
+        with np.errstate(all="ignore"):
+            gradient[~np.isfinite(gradient.sum(1) + points.log_l)] = 0
+        return points, gradient
+
+    def _points(self, name: str, z: Array) -> tuple[Points, Output]:
         theta, log_prior, log_jacobian = self.model.prior.forward(z)
         inside = log_prior > -np.inf
-        batch = self._recorded("", z, theta[inside])
+        allowed = theta if inside.all() else theta[inside]
+        batch = self._recorded(name, z, allowed)
         if batch is not None and batch.z is not z:
             if not np.array_equal(batch.z, z):
                 theta, log_prior, log_jacobian = self.model.prior.forward(z := batch.z.copy())
                 inside = log_prior > -np.inf
-            theta[inside] = batch.theta
-        log_l = np.full(len(z), -np.inf)
-        log_l[inside] = self._log_l(theta[inside], batch)
-        return Points(z, theta, log_l, log_prior, log_jacobian)
+            theta[inside] = allowed = batch.theta
+        output = found = self._log_l(name, allowed, batch)
+        if len(found) < len(z):
+            output = Output(np.full(len(z), -np.inf))
+            output[inside] = found
+        return Points(z, theta, output.values, log_prior, log_jacobian), output
 
     def derived(self, name: str, theta: Array) -> Array:
         """A derived parameter, NaN where it fails. It uses the workers and the checkpoint too, but no `calls`."""
         count = self._progress.count
         self.report(f"derived parameter {name}", total=count + len(theta))
-        values = self._values(name, theta, self._recorded(name, theta[:0], theta))
+        values = self._values(name, theta, self._recorded(name, theta[:0], theta)).values
         self._progress.count = count
         return values
 
     def probe(self, theta: Array, name: str = "", regrouped: bool = False) -> Array:
         """ln L or a derived parameter, for a check: never taken from the checkpoint, and refused by no limit."""
-        if name:
+        return self.probe_output(theta, name, regrouped).values
+
+    def probe_output(self, theta: Array, name: str = "", regrouped: bool = False) -> Output:
+        """`probe`, with the by-products, and under the name `GRADIENT` with the gradient."""
+        if name not in LIKELIHOODS:
             return self._dispatcher.probe(theta, name, regrouped)
         self.probes += len(theta)
         self._progress.advance(len(theta))
-        return self._fresh_log_l(theta, regrouped)
+        return self._fresh(theta, name, regrouped)
 
     def confirm_checkpoint(self, run: Record) -> None:
         """Evaluate again what a finished run took from the checkpoint, by weight. These are not counted."""
         if self._checkpoint is not None:
-            self._checkpoint.confirm(run, self._fresh_log_l)
+            self._checkpoint.confirm(run, lambda theta, regrouped=False: self._fresh(theta, "", regrouped).values)
 
-    def _fresh_log_l(self, theta: Array, regrouped: bool = False) -> Array:
-        values = self.model.screen(self._dispatcher.probe(theta, "", regrouped), theta)
-        return np.where(np.isnan(values), -np.inf, values)
+    def _fresh(self, theta: Array, name: str, regrouped: bool) -> Output:
+        output = self._dispatcher.probe(theta, name, regrouped)
+        self.model.screen(output.values, theta)
+        output.values[np.isnan(output.values)] = -np.inf
+        return output
 
     def report(self, stage: str, log_z: Estimate | float | None = None, total: float | None = None) -> None:
         """Tell the progress display the stage, the present ln Z and the number of calls expected in all."""
         self._progress.describe(stage, log_z, total)
+        if self._checkpoint is not None:
+            self._checkpoint.journal.describe(stage, log_z, total)
 
     def _recorded(self, name: str, z: Array, theta: Array) -> Batch | None:
         """The checkpoint's entry for the next batch, old or new."""
-        if not name and len(theta) > self.calls_left:
+        limited = name in LIKELIHOODS
+        if limited and len(theta) > self.calls_left:
             raise OutOfCalls
         if not len(theta):
             return None
         batch = self._checkpoint.recorded(self._batches, name, z, theta) if self._checkpoint else None
         finished = batch is not None and batch.known.all()  # which a checkpoint gives back however late it is
-        if not (name or finished or self.time_left):
+        if limited and not (finished or self.time_left):
             raise OutOfCalls
         if batch is None and self._checkpoint is not None:
             batch = Batch.new(self._batches, name, z, theta)
             self._checkpoint.start(batch)
         return batch
 
-    def _log_l(self, theta: Array, batch: Batch | None) -> Array:
-        values = self._values("", theta, batch)
+    def _log_l(self, name: str, theta: Array, batch: Batch | None) -> Output:
+        output = self._values(name, theta, batch)
+        values = output.values
         self.calls += len(theta)
         if not (len(values) == 1 and ZERO < values[0] < np.inf):  # single points come by the million
             self.model.screen(values, theta)
@@ -198,12 +227,12 @@ class Evaluator:
                 self.nans += int(np.isnan(values).sum())
                 values[np.isnan(values)] = -np.inf
         if self.observer is not None and len(values):
-            self.observer(theta, values)
-        return values
+            self.observer(theta, output)
+        return output
 
-    def _values(self, name: str, theta: Array, batch: Batch | None) -> Array:
+    def _values(self, name: str, theta: Array, batch: Batch | None) -> Output:
         if not len(theta):
-            return np.empty(0)
+            return Output(np.empty(0))
         position, self._batches = self._batches, self._batches + 1
         if self._plain:
             return self._dispatcher.at_once(name, theta, position)
@@ -213,20 +242,21 @@ class Evaluator:
         count = int(np.diff(edges)[done].sum())
         if count:
             self._progress.advance(count, replayed=True)
+        limited = name in LIKELIHOODS
         with closing(self._dispatcher.parts(name, theta, edges, (~done).nonzero()[0])) as parts:
-            for rows, values in parts:
+            for rows, found in parts:
                 # A value that stops the run is not recorded, so that a mended likelihood can continue.
-                if not (name or values.max() < np.inf):
-                    self.model.screen(values.copy(), theta[rows])
-                batch.values[rows] = values
+                if limited and not found.values.max() < np.inf:
+                    self.model.screen(found.values.copy(), theta[rows])
+                batch.output[rows] = found
                 if self._checkpoint is not None:
-                    self._checkpoint.journal.add_values(batch, rows)
+                    self._checkpoint.journal.add_values(batch.position, rows, found)
                 self._progress.advance(len(rows))
                 count += len(rows)
-                if count < len(theta) and not (name or self.time_left):  # one batch of a slow likelihood can take hours
+                if count < len(theta) and limited and not self.time_left:  # one slow batch can take hours
                     self.calls += count
                     raise OutOfCalls
-        return batch.values.copy()
+        return batch.output
 
 
 def _whole_number(seed: Seed) -> int:

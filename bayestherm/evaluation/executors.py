@@ -16,6 +16,8 @@ from importlib import import_module
 from numbers import Integral
 from typing import Any
 
+from ..errors import extra
+
 MOST_WORKERS = 1024  # on one machine
 IDLE_SECONDS = 120  # local workers wait this long for the next run
 UNKNOWN_SIZE = 128  # workers to provide for, if an executor does not tell
@@ -119,7 +121,7 @@ def cluster(dask: str | os.PathLike[str] | None = None, mpi: bool = False) -> It
         with _dask_client(os.fspath(dask)) as client:
             yield as_executor(client)
     elif mpi:
-        futures, world = _extra("mpi4py.futures", "mpi"), _extra("mpi4py.MPI", "mpi").COMM_WORLD
+        futures, world = extra("mpi4py.futures", "mpi"), extra("mpi4py.MPI", "mpi").COMM_WORLD
         if world.size < 2:
             raise ValueError("MPI has one rank, so there is no worker. Start the command with mpiexec -n N or srun.")
         with futures.MPICommExecutor(world) as executor:
@@ -132,7 +134,7 @@ def cluster(dask: str | os.PathLike[str] | None = None, mpi: bool = False) -> It
 
 
 def _dask_client(where: str) -> Any:
-    distributed = _extra("distributed", "dask")
+    distributed = extra("distributed", "dask")
     if "://" in where or (":" in where and where.rpartition(":")[2].isdigit()):
         return distributed.Client(where, set_as_default=False)
     # A batch job starts the scheduler just before us, but Dask would wait for ever for a misspelt file.
@@ -144,10 +146,3 @@ def _dask_client(where: str) -> Any:
             raise FileNotFoundError(f"No Dask scheduler file appeared at {where}. An address reads tcp://host:port.")
         time.sleep(0.1)
     return distributed.Client(scheduler_file=where, set_as_default=False)
-
-
-def _extra(module: str, extra: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise ImportError(f"{error}. Install it with: pip install 'bayestherm[{extra}]'") from error

@@ -5,17 +5,18 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
-from functools import partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
 from ..model import ZERO, Model
+from ..outputs import Output
 from ..run.record import Record
 from . import recheck, threads
-from .chunks import Dispatcher, agree
-from .journal import Batch
+from .chunks import LIKELIHOODS, Dispatcher, agree
+from .journal import Batch, Contents, Entry
 
 PROBES = 100  # recorded points at which the likelihood is evaluated again, and as many with L = 0
 SAME = 1e-8  # their relative tolerance on the same kind of processor
@@ -26,7 +27,13 @@ def describe(model: Model, settings: Mapping[str, Any]) -> dict[str, Any]:
     prior = model.prior
     theta, log_prior, _ = prior.forward(2 * np.sin(np.outer(np.arange(1, 13), np.arange(1, prior.dim + 1))))
     priors = {f"the prior of {p.name}": column for p, column in zip(prior.parameters, theta.T, strict=True)}
-    exact = {"parameters": model.names, "fixed values": prior.fixed, "periodic parameters": _periodic(model)}
+    exact: dict[str, Any] = {
+        "parameters": model.names,
+        "fixed values": prior.fixed,
+        "periodic parameters": _periodic(model),
+    }
+    if model.has_gradient:
+        exact["value_and_grad"] = "given"
     header = {
         "dim": prior.dim,
         "processor": [np.__version__, np.show_config("dicts").get("SIMD Extensions"), threads.kernels()],
@@ -68,25 +75,36 @@ def header_difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | N
     return None
 
 
-def value_difference(batches: Sequence[Batch], dispatcher: Dispatcher, name: str, moved: bool) -> str | None:
+def value_difference(
+    journal: Contents, entries: Sequence[Entry], dispatcher: Dispatcher, name: str, moved: bool
+) -> str | None:
     """Evaluate the likelihood or a derived parameter again at recorded points, before any new work is done."""
-    model = dispatcher.model
-    held = [batch for batch in batches if batch.name == name and batch.known.any()]
+    model, derived = dispatcher.model, "" if name in LIKELIHOODS else name
+    held = [entry for entry in entries if entry.name == name and entry.known.any()]
     if not held:
         return None
     # Only the likelihood is checked once more, by weight, when the run is finished.
-    places = _places(held, recheck.POSTERIOR_DRAWS if name else PROBES)
-    theta = np.array([batch.theta[row] for batch, row in places])
-    recorded = np.array([batch.values[row] for batch, row in places])
-    probe = partial(dispatcher.probe, name=name)
-    found = probe(theta)
-    for i in recheck.differing(theta, recorded, found, probe, recheck.ROUNDING if moved else SAME, name):
-        if not (model.vectorized and agree(_in_its_chunk(*places[int(i)], dispatcher), recorded[i])):
-            return recheck.describe_difference(model, theta[i], recorded[i], found[i])
-    return None
+    places = _places(held, recheck.POSTERIOR_DRAWS if derived else PROBES)
+    points, parts = [], []
+    for _, group in groupby(places, key=lambda place: id(place[0])):
+        owners, rows = zip(*group, strict=True)
+        batch = journal.load(owners[0])
+        points.append(batch.theta[list(rows)])
+        parts.append(batch.output[list(rows)])
+    theta, recorded = np.concatenate(points), Output.join(parts)
+
+    def probe(theta: Array, regrouped: bool = False) -> Array:
+        return dispatcher.probe(theta, name, regrouped).values
+
+    found, tolerance = dispatcher.probe(theta, name), recheck.ROUNDING if moved else SAME
+    for i in recheck.differing(theta, recorded.values, found.values, probe, tolerance, derived):
+        entry, row = places[int(i)]
+        if not (model.vectorized and agree(_in_its_chunk(journal.load(entry), row, dispatcher), recorded.values[i])):
+            return recheck.describe_difference(model, theta[i], recorded.values[i], found.values[i])
+    return recheck.extras_difference(model, theta, recorded, found, lambda x: dispatcher.probe(x, name, True))
 
 
-def _places(batches: Sequence[Batch], count: int) -> list[tuple[Batch, int]]:
+def _places(batches: Sequence[Entry], count: int) -> list[tuple[Entry, int]]:
     """The highest value, the lowest, and others at random. As many again have L = 0, which a run may not keep."""
     values = np.nan_to_num(np.concatenate([batch.values[batch.known] for batch in batches]), nan=-np.inf)
     rng = np.random.default_rng(0)
@@ -102,4 +120,4 @@ def _in_its_chunk(batch: Batch, row: int, dispatcher: Dispatcher) -> Array:
     """In single precision, a point's neighbours in the call can change its value by more than the tolerance."""
     edges = dispatcher.edges(len(batch.theta), batch.position)
     start, stop = edges[np.searchsorted(edges, row, side="right") - 1 :][:2]
-    return dispatcher.evaluate(batch.name, batch.theta[start:stop], np.array([0, stop - start]))[row - start]
+    return dispatcher.evaluate(batch.name, batch.theta[start:stop], np.array([0, stop - start])).values[row - start]

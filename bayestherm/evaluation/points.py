@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -21,6 +22,11 @@ def powers(T: ArrayLike, lam: ArrayLike) -> Array:
     """The powers of the states (T, λ), on a new last axis."""
     T, lam = np.broadcast_arrays(np.asarray(T, dtype=float), np.asarray(lam, dtype=float))
     return np.stack([np.zeros_like(T), 1 / T, lam / T], -1)
+
+
+def keys(theta: Array) -> list[bytes]:
+    """A short name for each point, by which to find the very same point again."""
+    return [hashlib.blake2b(row.tobytes(), digest_size=16).digest() for row in theta]
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..arrays import Array, normalise
 from ..model import ZERO, Model
+from ..outputs import GRADIENT, Output
 from ..run.record import Record, Support
 from .chunks import agree
 
@@ -22,6 +23,7 @@ STATE_DRAWS = 60  # at each corner of the range; all miss 5% of it with probabil
 REPEATS = 16  # points at which the likelihood's own scatter is measured
 SCATTER = 10  # a difference is an edit if it is this many times that scatter
 ROUNDING = 1e-5  # of `_scale`: a difference in ln L of 0.001 at the peak, which no result would show
+EXTRAS = 1e-4  # the relative change in a gradient or by-product that counts as an edit
 DEPTH = 100  # below the peak by this much ln L, twice the rounding is allowed
 
 
@@ -50,7 +52,7 @@ def describe_difference(model: Model, theta: Array, recorded: float, found: floa
 def differing(theta: Array, recorded: Array, found: Array, probe: Probe, tolerance: float, name: str = "") -> Array:
     """The points whose values have changed by more than rounding and the function's own scatter explain."""
     scale = _scale(name, recorded)
-    allowed = tolerance * scale + _single_precision(recorded)
+    allowed = tolerance * scale + single_precision(recorded)
     suspects = ~agree(found, recorded, allowed)
     if not suspects.any():
         return np.empty(0, dtype=int)
@@ -62,6 +64,39 @@ def differing(theta: Array, recorded: Array, found: Array, probe: Probe, toleran
     return np.flatnonzero(~agree(found, recorded, allowed + SCATTER * largest * scale))
 
 
+def extras_difference(
+    model: Model, theta: Array, recorded: Output, found: Output, again: Callable[[Array], Output]
+) -> str | None:
+    """Which gradient or by-product has changed by more than rounding and its own scatter explain, in words."""
+    allowed = recorded.values > ZERO
+    theta, recorded, found = theta[allowed], recorded[allowed], found[allowed]
+    for name in recorded.extras | found.extras:
+        change = _relative_change(recorded, found, name)
+        worst = np.argsort(-change)[:REPEATS]
+        if not (change > EXTRAS).any():
+            continue
+        scatter = _relative_change(found[worst], again(theta[worst]), name).max()
+        if change[worst[0]] > EXTRAS + SCATTER * scatter:
+            what = "the gradient" if name == GRADIENT else f"the by-product {name!r}"
+            return f"{what} differs at {model.describe(theta[worst[0]])}"
+    return None
+
+
+def _relative_change(first: Output, second: Output, name: str) -> Array:
+    """How far one of the extras moved at each point, from 0 to 2. One that is missing is NaN."""
+    missing = np.full(len(first), np.nan)
+    old, new = (x.extras.get(name, missing) for x in (first, second))
+    old, new = (x.reshape(len(x), x[:1].size) for x in (old, new))
+    if old.shape != new.shape:
+        return 2.0 * np.maximum(np.isfinite(old).any(1), np.isfinite(new).any(1))
+    lost = (np.isfinite(old) != np.isfinite(new)).any(1)
+    old, new = (np.where(np.isfinite(x), x, 0) for x in (old, new))
+    size = np.maximum(np.abs(old), np.abs(new)).max(1, initial=1e-300)
+    # A value that happens to be near 0 is still rounded like the others.
+    size = np.maximum(size, np.median(size) if len(size) else 0)
+    return np.where(lost, 2.0, np.abs(new - old).max(1, initial=0) / size)
+
+
 def _scale(name: str, values: Array) -> Array:
     """The size that rounding is measured against. For ln L, a huge constant must not hide a difference."""
     finite = np.where(np.isfinite(values) & (values > ZERO), values, np.nan)
@@ -70,7 +105,7 @@ def _scale(name: str, values: Array) -> Array:
     return DEPTH + np.fmax.reduce(finite) - finite
 
 
-def _single_precision(values: Array) -> Array:
+def single_precision(values: Array) -> Array:
     """A few units in the last place, if the values were evidently computed in single precision."""
     with np.errstate(over="ignore", invalid="ignore"):
         single = values.astype(np.float32)
@@ -152,7 +187,7 @@ def noise(model: Model, theta: Array, first: Array, second: Array, precision: fl
     Points that may be `far` from the posterior are allowed more, since a small error in a prediction moves a large χ².
     """
     size = np.where(np.isfinite(first), np.abs(first), 0.0)
-    allowed = np.sqrt(precision / 5) + np.nan_to_num(_single_precision(first))
+    allowed = np.sqrt(precision / 5) + np.nan_to_num(single_precision(first))
     if far:
         allowed = allowed * np.sqrt(1 + size) + size / DEPTH
     with np.errstate(invalid="ignore"):

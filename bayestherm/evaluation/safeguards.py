@@ -6,8 +6,10 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import LikelihoodError, warn
+from ..outputs import GRADIENT, Output
 from ..run.record import Record, Support
-from . import recheck
+from . import gradient_check, recheck
+from .by_products import ByProducts
 from .evaluator import Evaluator
 
 FIRST_POINTS = 4  # of the prior, each evaluated twice
@@ -28,21 +30,25 @@ class Safeguards:
         self.best_theta = np.empty((0, self.model.prior.dim))
         self.best_log_l = self.watched_log_l = -np.inf
         self.next_watch = FIRST_WATCH
+        self.by_products = ByProducts(evaluator)
         evaluator.observer = self._observe
 
     @property
     def calls(self) -> int:
         """What the checks may take of max_calls, from first to last."""
-        return self.evaluator.probes + WATCH_CALLS + recheck.REPEATS
+        return self.evaluator.probes + WATCH_CALLS + recheck.REPEATS * (1 + self.model.has_gradient)
 
     def before(self) -> None:
-        """Refuse a noisy likelihood or a broken derived parameter while no work is at stake."""
-        if self.evaluator.calls_left <= 2 * FIRST_POINTS + self.calls:
+        """Refuse a noisy likelihood, or a broken derived parameter or `value_and_grad`, while no work is at stake."""
+        first_calls = 2 * FIRST_POINTS + gradient_check.CALLS * self.model.has_gradient
+        if self.evaluator.calls_left <= first_calls + self.calls:
             return  # too few for any result
         probe, prior = self.evaluator.probe, self.model.prior
         theta, log_prior, _ = prior.forward(np.random.default_rng(0).normal(size=(FIRST_POINTS, prior.dim)))
         theta = theta[log_prior > -np.inf]
-        log_l = probe(theta)
+        output = self.evaluator.probe_output(theta)
+        log_l = output.values
+        self.by_products.check_names(output)
         reason = self._noise(theta, log_l, far=True)
         if reason:
             raise ValueError(f"No run was made, because {reason}")
@@ -50,6 +56,8 @@ class Safeguards:
         for name in self.model.derived if len(allowed) else ():
             if np.isnan(probe(allowed, name)).all():
                 _raise_failure(self.evaluator, name, allowed[:1])
+        if self.model.has_gradient and prior.dim:
+            gradient_check.check(self.evaluator, self.precision)
 
     def require_same_model(self, run: Record, support: Support) -> None:
         """Refuse to add to a run the values of another likelihood or prior."""
@@ -61,6 +69,7 @@ class Safeguards:
                 f"This model is not the one that made the run: {difference}. "
                 "For an edited model use bt.sample(model, start=run), which takes the run only as a hint."
             )
+        self.by_products.inherit(run)
 
     def after(self, run: Record) -> str | None:
         """The run's fault, if it has one or its likelihood proves noisy. Another model's checkpoint is refused."""
@@ -71,9 +80,18 @@ class Safeguards:
         # Noise favours the best point, so that one shows even noise that is rare.
         theta = np.vstack([run.theta[rows], self.best_theta])
         log_l = np.append(run.log_l[rows], [self.best_log_l] * len(self.best_theta))
-        return self._noise(theta, log_l, far=False)
+        if not self.model.has_gradient:
+            return self._noise(theta, log_l, far=False)
+        # Either function may have given these values.
+        plain, both = self.evaluator.probe(theta), self.evaluator.probe(theta, GRADIENT)
+        closer = np.where(np.isclose(plain, log_l, rtol=1e-12, atol=0), plain, both)
+        noise = recheck.noise(self.model, theta, log_l, closer, self.precision, far=False)
+        return noise or gradient_check.value_difference(self.model, theta, plain, both, self.precision)
 
-    def _observe(self, theta: Array, log_l: Array) -> None:
+    def _observe(self, theta: Array, output: Output) -> None:
+        if output.extras:
+            self.by_products.add(theta, output)
+        log_l = output.values
         top = log_l.argmax()
         if log_l[top] > self.best_log_l:
             self.best_theta, self.best_log_l = theta[[top]], log_l[top]

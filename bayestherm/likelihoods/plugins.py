@@ -17,7 +17,8 @@ from .importing import importing_from, run_file
 
 GROUP = "bayestherm.likelihoods"
 PATH_WORDS = ("path", "file", "filename", "dir", "directory", "folder")
-ATTRIBUTES = ("__name__", "vectorized", "chunk_size", "parameters", "fisher", "pointwise")  # that a wrapper keeps
+# What a wrapper keeps.
+ATTRIBUTES = ("__name__", "vectorized", "chunk_size", "parameters", "value_and_grad", "fisher", "pointwise")
 STARRED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 

@@ -81,7 +81,7 @@ class ByName:
     def __init__(self, function: Callable[[dict[str, Any]], Any], layout: Layout) -> None:
         self.function, self.layout = function, layout
         self.__name__ = getattr(function, "__name__", type(function).__name__)
-        for name in ("vectorized", "chunk_size", "fisher", "pointwise"):
+        for name in ("vectorized", "chunk_size", "value_and_grad", "fisher", "pointwise"):
             value = getattr(function, name, None)
             if value is not None:
                 setattr(self, name, ByName(value, layout) if callable(value) else value)

@@ -24,7 +24,7 @@ from ..run.replicates import Jackknife
 from .request import Draws, NoResult, Request, requested_support
 
 ENGINES = {"adaptive": "adaptive", "emcee": "tempered", "dynesty": "nested"}
-MOST_PARAMETERS = 200
+MOST_PARAMETERS, MOST_WITH_GRADIENT = 200, 10_000
 
 
 def sample(
@@ -124,8 +124,11 @@ def _sample(
 ) -> Run:
     if engine not in ENGINES:
         raise ValueError(unknown("engine", engine, ENGINES))
-    if model.prior.dim > MOST_PARAMETERS:
-        raise ValueError(f"The engines take up to {MOST_PARAMETERS} free parameters, not {model.prior.dim}.")
+    if model.prior.dim > (MOST_WITH_GRADIENT if model.has_gradient and engine == "adaptive" else MOST_PARAMETERS):
+        raise ValueError(
+            f"The engines take up to {MOST_PARAMETERS} free parameters, not {model.prior.dim:,}. "
+            f"With value_and_grad=, the default one takes up to {MOST_WITH_GRADIENT:,}."
+        )
     module = import_module(f".{ENGINES[engine]}", __package__)
     known = list(inspect.signature(module.draw).parameters)[3:]
     for name in set(options) - set(known):
@@ -159,6 +162,7 @@ def _sample(
             draws = _nothing(evaluator, f"{evaluator.limit} ran out before there was any result. Raise it.")
         run = draws.as_run(model, engine)
         fault = safeguards.after(run)
+        derived = safeguards.by_products.columns(run) | derived_columns(evaluator, run)
         run = replace(
             run,
             fault=fault,
@@ -168,7 +172,7 @@ def _sample(
             seed=evaluator.seed,
             settings=settings,
             versions=_versions(engine),
-            derived=derived_columns(evaluator, run),
+            derived=derived,
             diagnostics=run.diagnostics | ({"nan_calls": evaluator.nans} if model.nan_is_zero else {}),
         )
         if evaluator.shows_progress:

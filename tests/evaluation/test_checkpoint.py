@@ -234,7 +234,7 @@ def test_a_bad_place_is_found_before_sampling(tmp_path):
     [
         (b"z mu\n0.1 38\n", "not a bayestherm"),
         (journal.MAGIC + b'1\n{"di', "damaged"),
-        (journal.MAGIC + b"2\n", "newer"),
+        (journal.MAGIC + b"99\n", "newer"),
     ],
 )
 def test_other_files_are_left_alone(path, content, message):

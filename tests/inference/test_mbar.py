@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from scipy import special
@@ -20,7 +22,8 @@ def log_z(fit, log_density):
     return fit.replicates.source.estimate(np.log(fit.replicates.sums(np.exp(log_density + fit.log_weight))))
 
 
-def test_agrees_with_pymbar():
+def test_agrees_with_pymbar(monkeypatch):
+    monkeypatch.setitem(sys.modules, "jax", None)  # pymbar would switch it to double precision for good
     pymbar = pytest.importorskip("pymbar")
     log_density, inputs, _ = ladder(np.random.default_rng(0))
     state = np.random.get_state()  # noqa: NPY002

@@ -1,0 +1,1 @@
+"""Models from other frameworks. Each framework is an optional extra, imported on use."""
