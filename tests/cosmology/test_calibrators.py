@@ -29,7 +29,9 @@ def test_calibrators_fix_h0():
     direct = like._stage(None)
     assert direct.chi2(like._observe(like._universes(theta, direct.rule))[0]) == pytest.approx(like.chi2(theta))
     physical = supernovae(TABLE, COVARIANCE, check=False, calibrators=True, physical=True)
-    assert physical.chi2([70, 0.022, 0.3 * 0.49 - 0.0226]) == pytest.approx(like.chi2([0.3, 70]), abs=0.002)
+    point, flow = [70, 0.022, 0.3 * 0.49 - 0.0226], physical.in_flow
+    assert physical.predict(point)[~flow].tolist() == [29.2, 31.9, 33.1]
+    assert physical.predict(point)[flow] == pytest.approx(physical.modulus(point, Z[4:]), abs=1e-8)
 
 
 @pytest.mark.parametrize(
