@@ -49,7 +49,7 @@ _HOMES = {
     "read": "io",
     "sample": "samplers",
 }
-_SUBPACKAGES = ("compare", "io", "learning", "likelihoods", "pipeline", "plots", "thermo")
+_SUBPACKAGES = ("compare", "io", "learning", "likelihoods", "pipeline", "plots", "sensitivity", "thermo")
 __all__ = [*_HOMES, *_SUBPACKAGES]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import partial
 from typing import Any
 
@@ -119,6 +120,14 @@ class Model:
     @property
     def has_gradient(self) -> bool:
         return self.value_and_grad is not None
+
+    def with_prior(self, prior: Prior) -> Model:
+        """A copy under another `Prior` of the same parameters."""
+        if tuple(prior.names) != self.names:
+            raise ValueError(f"The model takes {self.names}, but the new prior is for {tuple(prior.names)}.")
+        other = copy(self)
+        other.prior, other.priors = prior, dict(prior.given)
+        return other
 
     def describe(self, theta: Array) -> str:
         """One point of the free parameters, in words."""

@@ -40,7 +40,7 @@ def test_the_api_page_is_complete():
     words = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text(encoding="utf-8")))
     functions = [
         name
-        for package in (bt.compare, bt.io, bt.learning, bt.likelihoods, bt.thermo)
+        for package in (bt.compare, bt.io, bt.learning, bt.likelihoods, bt.sensitivity, bt.thermo)
         for name in package.__all__
         if name.islower()
     ]

@@ -19,7 +19,7 @@ LAYERS = [
     "evaluation",
     "inference",
     "adapters samplers",
-    "compare io thermo",
+    "compare io sensitivity thermo",
     "cosmology learning",
     "plots",
     "pipeline",

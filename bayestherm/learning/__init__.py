@@ -16,7 +16,9 @@ from .experiments import CANDIDATES, MIXTURE_TRUTHS, candidate_log_z, exponentia
 from .family import Family
 from .indifference import GPIPrior, gpi_prior
 from .jeffreys import gpi_log_z, log_jeffreys, probabilities, resolution
+from .singular import coefficient, local_coefficient, wbic
 from .solvable import Solvable
+from .stacking import Stacking, compare
 
 __all__ = [
     "CANDIDATES",
@@ -34,16 +36,21 @@ __all__ = [
     "NormalMeanVariance",
     "NormalVariance",
     "Solvable",
+    "Stacking",
     "Uniform",
     "analyse",
     "candidate_log_z",
+    "coefficient",
+    "compare",
     "curves",
     "exponential_mixture",
     "gpi_log_z",
     "gpi_prior",
     "leave_one_out",
     "lindley_bartlett",
+    "local_coefficient",
     "log_jeffreys",
     "probabilities",
     "resolution",
+    "wbic",
 ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,13 +13,18 @@ from ..model import Model
 from ..run import Run
 from ..run.display import Printable, Table
 from ..run.estimate import Estimate, propagate
+from ..run.reliability import EXPLORED
 from .pairs import PairSum
 from .refits import Budget, Refits, TooManyRefits
 from .reweighting import ImportanceLoo, Posterior
-from .terms import Unavailable, terms_of
+from .terms import Terms, Unavailable, terms_of
 
-# For each finer run: how far the capacity's error must pass the one wanted, and the error on ln Z to ask for.
-FINER = ((1, 0.005), (1.5, 0.002))
+# For each finer run: how far the capacity's error must pass the one wanted, the error on ln Z to ask for, and how
+# many times more points thinning leaves.
+FINER = ((1, 0.005, 1), (1.5, 0.002, 8))
+POINTS_PER_PARAMETER = 500  # that thinning leaves. With n points the capacity is low by about d/2n of itself
+CHEAP_TERMS = 2**23  # points × data that are not worth thinning
+PRECISION = 0.02
 CONVENTION = "The prior is improper, so F and S depend on its arbitrary constant factor. U and C do not."
 
 
@@ -39,6 +45,7 @@ class LeaveOneOut(Printable):
     log_predictive: Estimate
     influence: Estimate
     refitted: tuple[tuple[int, ...], ...]
+    _run: Run
 
     @property
     def size(self) -> int:
@@ -50,14 +57,58 @@ class LeaveOneOut(Printable):
         """U, the mean leave-one-out loss. −N U is the elpd of cross-validation."""
         return -propagate(np.mean, self.log_predictive)
 
+    @property
+    def elpd(self) -> Estimate:
+        """The expected log predictive density Σ ln p(x_i | rest). Its `.error` is that of the sampling."""
+        return propagate(np.sum, self.log_predictive)
+
+    @property
+    def elpd_se(self) -> float:
+        """The standard error of elpd over the data: how much another data set of this size would differ."""
+        return standard_error(self.log_predictive.value)
+
+    @cached_property
+    def _posterior(self) -> Posterior | None:
+        return Posterior(self._run, _terms(self._run)) if self._run.at(quiet=True).supported else None
+
+    @cached_property
+    def p_loo(self) -> Estimate:
+        """The effective number of parameters: how much better the data are fitted than predicted, in nats."""
+        posterior = self._posterior
+        if posterior is None or np.isnan(self.elpd.value):
+            return Estimate(np.nan)
+        twice = posterior.drop(lambda values: -posterior.terms.singles(values))
+        if not twice.trusted.all():
+            warn(
+                f"p_loo is NaN: datum {twice.trusted.argmin()} is so far from the fit that a few points carry its mean "
+                "density. elpd is not affected. A run with a range such as lam=(0.2, 1) reaches further."
+            )
+            return Estimate(np.nan)
+        return propagate(np.sum, twice.loss - self.log_predictive)
+
+    @cached_property
+    def pareto_k(self) -> Array:
+        """The shape of the tail of the run's weights without each datum, shape (N,)."""
+        return self._posterior.tail_shapes() if self._posterior else np.full(self.size, np.nan)
+
+    def scores(self) -> Table:
+        """elpd and p_loo as statisticians report them, with a count of the data that reweighting finds hard."""
+        heavy = np.count_nonzero(self.pareto_k > EXPLORED.largest_k)
+        refits = sum(len(dropped) == 1 for dropped in self.refitted)
+        header = ["elpd", "standard error over the data", "p_loo", f"Pareto k > {EXPLORED.largest_k}", "refitted"]
+        row = [self.elpd, f"{self.elpd_se:.3g}", self.p_loo, heavy, refits]
+        return Table(header, [row], f"Leave-one-out on {self.size:,} data")
+
     def most_influential(self, count: int = 5) -> Array:
         """The indices of the data that move the posterior most, in order."""
         return np.argsort(-self.influence.value, kind="stable")[:count]
 
     def table(self) -> Table:
-        rows = [[i, self.influence[i], self.log_predictive[i]] for i in self.most_influential()]
-        title = f"Leave-one-out on {self.size:,} data: U = {self.energy}. The most influential:"
-        return Table(["datum", "influence", "ln p(x | rest)"], rows, title)
+        return replace(self.scores(), note=self._most_influential_in_words())
+
+    def _most_influential_in_words(self) -> str:
+        top = ", ".join(f"{i} ({self.influence.value[i]:.2g})" for i in self.most_influential())
+        return f"Most influential data (nats): {top}."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,28 +133,45 @@ class Analysis(LeaveOneOut):
         return self.size * (self.energy - self.free_energy)
 
     def table(self) -> Table:
-        top = ", ".join(f"{i} ({self.influence.value[i]:.2g})" for i in self.most_influential())
-        notes = [f"Most influential data (nats): {top}."]
+        notes = [self._most_influential_in_words()]
         notes += [f"{len(self.refitted)} refits."] * bool(self.refitted) + [CONVENTION] * (not self.proper)
         row = [self.free_energy, self.energy, self.entropy, self.capacity]
         return Table(["F", "U", "S", "C"], [row], f"Learning from {self.size:,} data", " ".join(notes))
 
 
+def standard_error(terms: Array) -> float:
+    """That of a sum over the data, from the scatter of its terms."""
+    return float(np.sqrt(len(terms) * np.var(terms)))
+
+
 def leave_one_out(
     run: Run, model: Model | None = None, *, max_refits: int = 50, seed: int | None = None
 ) -> LeaveOneOut:
-    """Leave-one-out cross-validation alone: the cheaper part of `analyse`, from the run's own points."""
+    """Leave-one-out cross-validation alone: the cheaper part of `analyse`, from the run's own points.
+
+    Parameters
+    ----------
+    run
+        A run that supports the posterior, from any sampler.
+    model, max_refits, seed
+        As for `analyse`.
+
+    Returns
+    -------
+    LeaveOneOut
+        elpd with its standard error over the data, p_loo, and each datum's prediction, influence and Pareto k.
+    """
     study = _Study(run, run.require_model(model, "Leaving data out"), Budget.of(run, max_refits, seed), keep=False)
     if study.failure:
         warn(f"Leave-one-out gives NaN: {study.failure}")
-    return LeaveOneOut(-study.loss, study.influence, study.refits.dropped)
+    return LeaveOneOut(-study.loss, study.influence, study.refits.dropped, study.run)
 
 
 def analyse(
     run: Run,
     model: Model | None = None,
     *,
-    precision: float | None = 0.02,
+    precision: float | None = PRECISION,
     max_refits: int = 50,
     seed: int | None = None,
 ) -> Analysis:
@@ -114,6 +182,8 @@ def analyse(
 
     Parameters
     ----------
+    run
+        A run that supports the posterior, from any sampler.
     model
         A model with `pointwise`, if the run holds none. A constant that ln L lacks is restored from its terms.
     precision
@@ -123,18 +193,27 @@ def analyse(
         The most fresh runs to make without some data. What would need more is NaN, with a warning.
     seed
         For the fresh runs. The default is the run's own.
+
+    Returns
+    -------
+    Analysis
+        F, U, S and C, with all that `leave_one_out` gives.
     """
     if precision is not None and not precision > 0:
         raise ValueError(f"precision must be positive or None, not {precision}.")
     model, budget = run.require_model(model, "Leaving data out"), Budget.of(run, max_refits, seed)
-    # A warmer run often saves many refits, so the first try is allowed only a few.
-    study = _Study(run, model, budget if precision is None else replace(budget, refits=min(max_refits, 5)))
+    if precision is None:
+        study = _Study(run, model, budget)
+    else:
+        points = POINTS_PER_PARAMETER * len(run.names) * max(1, PRECISION / precision) ** 2
+        # A warmer run often saves many refits, so the first try is allowed only a few.
+        study = _Study(run, model, replace(budget, refits=min(max_refits, 5)), points=points)
     result = study.analysis()
-    for attempt, (slack, fineness) in enumerate(FINER, 1):
+    for attempt, (slack, fineness, growth) in enumerate(FINER, 1):
         if precision is None or not study.is_rough(result, slack * precision):
             break
-        finer = replace(budget, seed=budget.seed + attempt, precision=fineness * min(1, 50 * precision))
-        other = _Study(finer.sample(model, study.run), model, finer)
+        finer = replace(budget, seed=budget.seed + attempt, precision=fineness * min(1, precision / PRECISION))
+        other = _Study(finer.sample(model, study.run), model, finer, points=growth * points)
         candidate = other.analysis()
         better = candidate.capacity.error < result.capacity.error or not study.run.normalised
         if study.failure or (better and not other.failure):
@@ -145,19 +224,29 @@ def analyse(
     return result
 
 
-class _Study:
-    """Every datum's loss −ln p(x_i | rest), by reweighting or else by refitting."""
+def _terms(run: Run) -> Terms:
+    state = run.at(quiet=True)
+    theta = state.draws(16, seed=0) if state.supported else run.theta[[run.log_l.argmax()]]
+    return terms_of(run.require_model(None, "Leaving data out"), theta)
 
-    def __init__(self, run: Run, model: Model, budget: Budget, keep: bool = True) -> None:
-        self.run, state = run, run.at(quiet=True)
-        self.terms = terms_of(model, state.draws(16, seed=0) if state.supported else run.theta[[run.log_l.argmax()]])
+
+class _Study:
+    """Every datum's loss −ln p(x_i | rest), by reweighting or else by refitting.
+
+    With many data the run is thinned, but not below `points`.
+    """
+
+    def __init__(self, run: Run, model: Model, budget: Budget, keep: bool = True, points: float | None = None) -> None:
+        self.run, state = replace(run, model=model), run.at(quiet=True)
+        self.terms = _terms(self.run)
+        self.size = None if points is None else int(max(points, CHEAP_TERMS / self.terms.count))
         self.refits = Refits(run, self.terms, budget)
         self.loss = self.influence = Estimate(np.full(self.terms.count, np.nan))
         self.failure: Unavailable | None = None
         if not state.supported:
             self.failure = Unavailable(f"the run does not support T = λ = 1. {run.fault or ''}")
             return
-        self.posterior = Posterior(run, self.terms, keep)
+        self.posterior = Posterior(run, self.terms, keep, self.size)
         self.drops = self.posterior.drop_each()
         self.doubtful = np.flatnonzero(~self.drops.trusted).tolist()
         self.loss = self.drops.loss
@@ -177,7 +266,7 @@ class _Study:
         except Unavailable as reason:
             self.failure = reason
         F = -(self.run.at(quiet=True).log_z + self.terms.missing) / self.terms.count
-        return Analysis(-self.loss, self.influence, self.refits.dropped, F, capacity, self.run.proper)
+        return Analysis(-self.loss, self.influence, self.refits.dropped, self.run, F, capacity, self.run.proper)
 
     def is_rough(self, result: Analysis, precision: float) -> bool:
         """Whether a finer run would help."""
@@ -207,7 +296,7 @@ class _Study:
         return 2 * (count - 1) / count * total
 
     def _after(self, first: int) -> ImportanceLoo:
-        return Posterior(self.refits.without(first), self.terms).drop_each(first)
+        return Posterior(self.refits.without(first), self.terms, size=self.size).drop_each(first)
 
 
 def _sum(terms: Estimate, where: Array) -> Estimate:

@@ -94,4 +94,4 @@ class Refits:
             free = theta[:, model.prior.free]
             return np.concatenate([self.terms.remainder(free[s], dropped) for s in slices(len(free), self.terms.count)])
 
-        return Model(log_l, model.priors, vectorized=True, nan_is_zero=model.nan_is_zero) if dropped else model
+        return Model(log_l, model.prior, vectorized=True, nan_is_zero=model.nan_is_zero) if dropped else model

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, effective_size, resample
-from ..run import Run
+from ..run import Run, reliability
 from ..run.estimate import Estimate
 from ..run.reliability import EXPLORED, UNEXPLORED, Standard, Tally, Verdict, judge
-from .terms import Terms, slices
+from ..run.replicates import Bootstrap, Jackknife, Replicates
+from .terms import Terms, slices, tile_size
+from .thinning import thin
 
 FAINTEST = 1e-10  # points below this share of the largest weight are skipped
 FAINT = 1e-8  # weight that moves to points below this would have moved to the skipped ones too
@@ -31,17 +33,32 @@ class ImportanceLoo:
 
 
 class Posterior:
-    """The points of a run that carry weight at T = λ = 1, swept a few at a time."""
+    """The points of a run that carry weight at T = λ = 1, swept a few at a time.
 
-    def __init__(self, run: Run, terms: Terms, keep: bool = False) -> None:
+    `keep` holds the terms between sweeps if they are few enough. A run of more than `size` points is thinned to that.
+    """
+
+    def __init__(self, run: Run, terms: Terms, keep: bool = False, size: int | None = None) -> None:
         self.run, self.terms = run, terms
         weight = run.at(quiet=True).weights
-        self.index = np.flatnonzero(weight > FAINTEST * weight.max())
+        held = weight > FAINTEST * weight.max()
+        self.index = np.flatnonzero(held)
+        self.replicates: Replicates = run.replicates.subset(held)
         self.weight = weight[self.index] / weight[self.index].sum()
         self.truncated = self.weight < FAINT * self.weight.max()
         if run.truncated is not None:
             self.truncated |= run.truncated[self.index]
+        # Only a jackknife's replicates would show the noise that thinning adds.
+        if size and len(self.index) > size and isinstance(self.replicates, Jackknife):
+            self._thin(size)
         self._kept: dict[int, Array] | None = {} if keep and len(self.index) * terms.count <= MOST_KEPT else None
+
+    def _thin(self, size: int) -> None:
+        found = thin(self.run.theta[self.index], self.run.log_l[self.index], self.weight, self.replicates, size)
+        if found:
+            kept, weights = found
+            self.index, self.truncated, self.weight = self.index[kept], self.truncated[kept], weights[:, 0]
+            self.replicates = Bootstrap(weights[:, 1:] / weights[:, :1] - 1)
 
     def __iter__(self) -> Iterator[tuple[slice, Array]]:
         """Ranges of the points, with their terms."""
@@ -55,9 +72,7 @@ class Posterior:
 
     def average(self, values: Array) -> Estimate:
         """⟨f⟩, given f at each of the points."""
-        terms = np.zeros((2, len(self.run.theta)))
-        terms[:, self.index] = self.weight * values, self.weight
-        top, bottom = self.run.replicates.sums(terms)
+        top, bottom = self.replicates.sums(np.array([self.weight * values, self.weight]))
         return self.run.replicates.source.estimate(top / bottom)
 
     @property
@@ -82,26 +97,26 @@ class Posterior:
         centre = log_q(self.terms.evaluate(self.run.theta[self.index[[self.weight.argmax()]]]))[0]
         total: Any = 0.0
         sums = means = squares = largest = total
+        every = np.arange(len(self.index))
         for rows, values in self:
-            weight, factors = self.weight[rows], self.run.replicates.factors(self.index[rows])
+            weight, factors = self.weight[rows], self.replicates.factors(every[rows])
             work = centre - log_q(values)
-            means -= work.T @ (factors * weight[:, None])
+            means -= (factors.T * weight) @ work
             np.exp(np.clip(work, -200, 200, out=work), out=work)
             work *= weight[:, None]
             total += weight @ factors
-            sums += work.T @ np.c_[factors, self.truncated[rows]]
+            sums += np.c_[factors, self.truncated[rows]].T @ work
             squares += np.einsum("mi,mi->i", work, work)
             largest = np.maximum(largest, work.max(0))
-        sums, truncated = sums[:, :-1], sums[:, -1]
+        sums, truncated = sums[:-1].T, sums[-1]
         tally = Tally(sums[:, 0], squares, largest, truncated)
         trusted = judge(tally, lambda index: self.reweighted(log_q, index), self.standard) == Verdict.SOUND
         with np.errstate(invalid="ignore", divide="ignore"):
             loss = np.log(sums / total) - centre[:, None]
         trusted &= np.isfinite(loss).all(1)
         estimate = self.run.replicates.source.estimate
-        return ImportanceLoo(
-            estimate(np.where(trusted[:, None], loss, 0)), estimate(means / total + centre[:, None]), trusted
-        )
+        mean = estimate(means.T / total + centre[:, None])
+        return ImportanceLoo(estimate(np.where(trusted[:, None], loss, 0)), mean, trusted)
 
     def drop_each(self, dropped: int | None = None) -> ImportanceLoo:
         """Drop each datum in turn, from all the data or from those that lack one already."""
@@ -112,6 +127,26 @@ class Posterior:
         drops = self.drop(log_q)
         trusted = drops.trusted & ~self._walls(log_q, 2 if dropped is None else 1)
         return ImportanceLoo(drops.loss * trusted, drops.mean, trusted)
+
+    def tail_shapes(self) -> Array:
+        """Pareto k of the weights without each datum. One sweep keeps just the largest of them."""
+        counted = int(np.sum(self.weight > reliability.FAINTEST * self.weight.max()))
+        length = min(reliability.tail_length(counted) + 1, len(self.weight))
+        centre = self.terms.singles(self.terms.evaluate(self.run.theta[self.index[[self.weight.argmax()]]]))
+        # Each row holds −ln weight: first the smallest so far, then those that wait to be compared with them.
+        pool = np.empty((self.terms.count, 2 * length + tile_size(self.terms.count)), dtype=np.float32)
+        filled = 0
+        for rows, values in self:
+            pool[:, filled : filled + len(values)] = (self.terms.singles(values) - centre).T - np.log(self.weight[rows])
+            filled += len(values)
+            if filled > 2 * length or rows.stop >= len(self.weight):
+                pool[:, :filled].partition(length - 1)
+                filled = length
+        shapes = np.full(self.terms.count, np.inf)
+        for i in np.flatnonzero(np.isfinite(pool[:, :length]).all(1)):
+            top = np.sort(-pool[i, :length]).astype(float)
+            shapes[i] = reliability.tail_shape(np.exp(np.maximum(top - top[-1], -200)))
+        return shapes
 
     def _walls(self, log_q: Callable[[Array], Array], most: int) -> Array:
         """The data that, alone or with one other, rule out a region beside the posterior, which no weight reveals."""

@@ -24,9 +24,14 @@ class Unavailable(Exception):
     """A quantity cannot be had, for the reason given."""
 
 
+def tile_size(width: int) -> int:
+    """How many points to handle at once, if each has `width` numbers."""
+    return int(np.clip(BLOCK // max(width, 1), 48, 1024))
+
+
 def slices(points: int, width: int) -> Iterator[slice]:
-    """Ranges of points, each few enough to hold `width` numbers for every one."""
-    step = int(np.clip(BLOCK // max(width, 1), 48, 1024))
+    """Ranges of points, a tile at a time."""
+    step = tile_size(width)
     return (slice(start, start + step) for start in range(0, points, step))
 
 

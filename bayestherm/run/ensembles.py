@@ -53,7 +53,7 @@ class Ensembles:
             self.features = np.vstack([self.features, (record.theta[:, pushed] - self.centre[pushed]).T])
         self.prior_offset = (log_prior_offset + J @ self.centre) / T
         self.offset = self.prior_offset + lam * self.log_l_offset / T
-        self.in_range = record.support.contains(T, lam) & ~J.any(1) & (not covolume)
+        self.in_range = record.support.contains(T, lam) & ~J.any(1) & (not (covolume or record.reweighted))
 
     def __iter__(self) -> Iterator[Block]:
         return self.blocks(np.arange(len(self.T)))

@@ -27,6 +27,8 @@ AVERAGES = {
 }
 WIDEN = "To widen that, pass T=(low, high) and lam=(low, high) to bt.sample or bt.extend."
 CONFINE = "Use a median, or a prior with lighter tails. If the run is an MCMC chain, run it for longer."
+REWEIGHTED = "Its points were drawn under another prior. bt.sample(run.model, start=run) draws new ones."
+RESAMPLE = "bt.sample(model, start=run) makes a run that holds all that is needed."
 REFINE = "For more points, pass a smaller precision= to bt.sample or bt.extend."
 
 
@@ -65,4 +67,6 @@ def _place(states: Ensembles, which: Array) -> str:
 def _remedy(states: Ensembles, which: Array) -> str:
     if not which.any():
         return ""
+    if states.record.reweighted:
+        return REWEIGHTED
     return REFINE if states.in_range[which].all() else f"This run supports {states.record.support}. {WIDEN}"

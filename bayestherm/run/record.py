@@ -106,6 +106,11 @@ class Record:
     def names(self) -> tuple[str, ...]:
         return tuple(parameter.name for parameter in self.parameters)
 
+    @property
+    def reweighted(self) -> bool:
+        """Whether the points were drawn under another prior, so that no engine has checked any of its states."""
+        return bool(self.settings.get("reweighted"))
+
     def require_model(self, model: Model | None, purpose: str) -> Model:
         """The model given, or else the run's own."""
         model = model or self.model

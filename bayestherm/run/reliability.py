@@ -173,10 +173,20 @@ def pareto_k(terms: Array) -> float:
     k, which is −inf if the largest terms are all equal, and +inf if too few count to have a tail.
     """
     terms = terms[terms > FAINTEST * terms.max()]
-    count = int(np.ceil(min(len(terms) / 5, 3 * np.sqrt(len(terms)))))
+    start = max(len(terms) - tail_length(len(terms)) - 1, 0)
+    return tail_shape(np.sort(np.partition(terms, start)[start:])) if len(terms) else np.inf
+
+
+def tail_length(count: int) -> int:
+    """How many of this many terms form their tail."""
+    return int(np.ceil(min(count / 5, 3 * np.sqrt(count))))
+
+
+def tail_shape(top: Array) -> float:
+    """`pareto_k` from the terms of the tail and the one before it, in rising order."""
+    count = len(top) - 1
     if count < SHORTEST_TAIL:
         return np.inf
-    top = np.sort(np.partition(terms, -count - 1)[-count - 1 :])
     excess = top[1:] / top[0] - 1
     excess = excess[excess > 1e-9]  # ties with the threshold are no part of the tail
     if not len(excess):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -11,8 +12,8 @@ from numpy.typing import ArrayLike
 from ..arrays import Array
 from ..errors import LikelihoodError, warn
 from ..model import Model
-from ..priors import Parameter, PriorTable
-from . import plausibility, storage
+from ..priors import Parameter, Prior, PriorTable
+from . import plausibility, prior_change, storage
 from .display import Printable, Table
 from .record import Record, Support
 from .replicates import Bootstrap, Jackknife
@@ -45,6 +46,30 @@ class Run(Printable, Record):
             Do not warn of unsupported states. They are NaN all the same.
         """
         return State(self, T, lam, J, measure, quiet)
+
+    def with_prior(self, priors: Mapping[Any, Any] | Prior) -> Run:
+        """The run under another prior, from the same points and with no likelihood calls.
+
+        Parameters
+        ----------
+        priors
+            The new priors by name, as `Model` takes them. The others stay, and so does a constraint. A run that was
+            loaded without its model needs them all. Or another model's `prior`.
+
+        Returns
+        -------
+        Run
+            Its results are NaN where the weights cannot bear the change, or if the new prior reaches where the old one
+            was 0. Its errors stay correlated with this run's, so a change in ln Z has its true error.
+
+        Examples
+        --------
+        >>> run = bt.sample(bt.Model(lambda x: -((x[0] - 1) ** 2) / 2, {"x": stats.norm(0, 1)}), seed=1, lam=1)
+        >>> change = run.with_prior({"x": stats.norm(0, 0.5)}).at().log_z - run.at().log_z
+        >>> bool(abs(change.value - 0.085) < 0.03)
+        True
+        """
+        return prior_change.with_prior(self, priors)
 
     def table(self) -> Table:
         title = f"Run of {self.engine}: {len(self.parameters)} parameters, {len(self.log_l):,} points"

@@ -11,7 +11,7 @@ from scipy import special, stats
 
 import bayestherm as bt
 from bayestherm import learning
-from bayestherm.learning import pairs
+from bayestherm.learning import cross_validation, pairs
 from bayestherm.likelihoods import GaussianNoise
 from bayestherm.run.replicates import Bootstrap
 
@@ -175,6 +175,19 @@ def test_errors_are_calibrated(bootstrap):
         # The capacity is a fourth moment, so a low value comes with a low error. Compare mean squares, not pulls.
         gaps, errors = np.transpose([(getattr(r, name).value - truth, getattr(r, name).error) for r in results])
         assert 0.72 < np.linalg.norm(gaps) / np.linalg.norm(errors) < 1.29
+
+
+def test_a_thinned_run_keeps_its_precision_and_honest_errors(monkeypatch):
+    monkeypatch.setattr(cross_validation, "CHEAP_TERMS", 0)
+    monkeypatch.setattr(cross_validation, "FINER", ())
+    runs = [regression_draws(60, 16_000, seed) for seed in range(30)]
+    thinned, whole = [learning.analyse(run) for run in runs], learning.analyse(runs[0], precision=None)
+    design = np.c_[np.ones(60), np.linspace(-1, 1, 60)]
+    _, energy, _, capacity = marginal(runs[0].model.log_likelihood.data, np.eye(60) + 1e4 * design @ design.T)
+    for name, truth in (("energy", energy), ("capacity", capacity)):
+        gaps, errors = np.transpose([(getattr(r, name).value - truth, getattr(r, name).error) for r in thinned])
+        assert 0.7 < np.linalg.norm(gaps) / np.linalg.norm(errors) < 1.35
+        assert errors[0] != getattr(whole, name).error and errors[0] < 1.5 * getattr(whole, name).error
 
 
 def test_a_short_chain_is_refined_and_gains_an_evidence():

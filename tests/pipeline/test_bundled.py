@@ -46,7 +46,7 @@ def test_union21(tmp_path):
             found = bt.Estimate.quoted(float(rung[key]), float(rung[f"{key}_error"]))
             assert_within(found, truth[key.removesuffix("_differenced")], 0.06)
 
-    figures = {"corner", "entropy", "log_z", "n_eff", "update", "plane", "hubble", "covolume"}
+    figures = {"corner", "entropy", "log_z", "n_eff", "update", "plane", "hubble", "covolume", "pareto_k"}
     assert {file.stem for file in folder.glob("*.png")} == figures
     report = (folder / "report.html").read_text(encoding="utf-8")
     assert report.count("data:image/png") == len(figures)

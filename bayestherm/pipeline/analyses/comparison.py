@@ -25,6 +25,7 @@ from ..topics import run_files
 from ..topics.data import CONCERNS
 from ..topics.diagnostics import diagnostics
 from ..topics.evidence import CORNER
+from ..topics.prediction import stacking
 
 LADDER = np.geomspace(1e-3, 1, 25)
 VERDICTS = {5.0: "strong", 2.5: "moderate", 1.0: "weak"}  # by ln B, on Jeffreys' scale as Trotta (2008) gives it
@@ -105,6 +106,7 @@ def analyse(settings: Settings, job: Job) -> Outcome:
     outcome = Outcome()
     if len(runs) > 1:
         outcome += _models(runs, labels, {name: candidate.odds for name, candidate in settings.models.items()})
+        outcome += stacking(runs, labels)
     if settings.tension:
         outcome += _tension(halves, runs[settings.tension], labels[settings.tension])
     outcome += _concerns(runs | halves, labels)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from ...errors import warn
 from ..outcome import Chapter, Outcome
-from . import data, diagnostics, evidence, tempering
+from . import data, diagnostics, evidence, sensitivity, tempering
 from .study import Published, Study, run_files
 
 __all__ = ["Published", "Study", "discuss", "run_files"]
@@ -15,6 +15,7 @@ TOPICS = (
     evidence.evidence,
     data.plausibility,
     evidence.parameters,
+    sensitivity.sensitivity,
     tempering.ladders,
     evidence.gaussians,
     tempering.covolume,

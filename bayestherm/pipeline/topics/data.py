@@ -13,6 +13,7 @@ from ...learning import analyse
 from ...likelihoods.base import Sum
 from ...run.display import Table
 from ..outcome import Chapter, Figure, Outcome, Part
+from .prediction import leave_one_out
 from .study import Study
 
 CONCERNS = "Check the model and the data"
@@ -65,4 +66,6 @@ def learning(study: Study) -> Outcome:
         note = "Data count from 1. Influence is the KL divergence, in nats, of the posterior from the one without it."
         parts.append(Table.of({key: x[top] for key, x in columns.items()}, "The most influential data", note))
     values["most_influential"] = [{key: x[i] for key, x in columns.items()} for i in top]
-    return Outcome({"learning": values}, [Chapter("Learning", parts)], {"influence.csv": columns})
+    columns["pareto_k"] = result.pareto_k
+    learnt = Outcome({"learning": values}, [Chapter("Learning", parts)], {"influence.csv": columns})
+    return learnt + leave_one_out(result)

@@ -1,0 +1,54 @@
+"""How well models predict data that they have not seen."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from ... import learning, plots
+from ...run import Run
+from ..outcome import Chapter, Figure, Outcome, Part
+from .study import quietly
+
+TITLE = "Leave-one-out"
+
+
+def leave_one_out(result: learning.LeaveOneOut) -> Outcome:
+    """The scores of one model."""
+    if np.isnan(result.elpd.value):
+        return Outcome()
+    note = "elpd is Σ ln p(datum | the rest), and p_loo the effective number of parameters. ± is the sampling error."
+    caption = "The tail of the weights without each datum, counted from 0. Above 0.7 it is heavy."
+    parts: list[Part] = [replace(result.scores(), title="", note=note)]
+    parts.append(Figure("pareto_k", caption, lambda: plots.pareto_k(result)))
+    summary = {"elpd": result.elpd, "elpd_se": result.elpd_se, "p_loo": result.p_loo}
+    summary["largest_pareto_k"] = result.pareto_k.max()
+    return Outcome({"leave_one_out": summary}, [Chapter(TITLE, parts)])
+
+
+def stacking(runs: Mapping[str, Run], labels: Mapping[str, str]) -> Outcome:
+    """Several models, if they have pointwise terms and their runs can answer without a refit."""
+    if not all(run.model and run.model.pointwise and run.at(quiet=True).supported for run in runs.values()):
+        return Outcome()
+    with quietly():
+        each = {name: learning.leave_one_out(run, max_refits=0) for name, run in runs.items()}
+    if len({own.size for own in each.values()}) > 1:
+        return Outcome()
+    if np.isnan([own.elpd.value for own in each.values()]).any():
+        words = "Some data weigh too much to be left out without new runs. bt.learning.compare(runs) makes those."
+        return Outcome(chapters=[Chapter(TITLE, [words], terminal=False)])
+    result = learning.compare(each)
+    table = result.table()
+    rows = [[labels[name], *row[1:]] for name, row in zip(result.loo, table.rows, strict=True)]
+    words = (
+        "elpd says how well each datum is predicted from the others. Unlike ln B, it hardly depends on the width of a "
+        "wide prior. The weights give the mixture of the models that predicts best."
+    )
+    summary = {
+        name: {"elpd": own.elpd, "elpd_se": own.elpd_se}
+        | {key: getattr(result, key)[name] for key in ("difference", "difference_se", "weight")}
+        for name, own in result.loo.items()
+    }
+    return Outcome({"leave_one_out": summary}, [Chapter(TITLE, [replace(table, rows=rows, title=""), words])])
