@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .errors import LikelihoodError as LikelihoodError
     from .errors import ReliabilityWarning as ReliabilityWarning
     from .io import read as read
+    from .merging import merge as merge
     from .model import Model as Model
     from .priors import LKJ as LKJ
     from .priors import Conditional as Conditional
@@ -45,6 +46,7 @@ _HOMES = {
     "extend": "samplers",
     "from_jax": "adapters.jax",
     "load": "run",
+    "merge": "merging",
     "propagate": "run.estimate",
     "read": "io",
     "sample": "samplers",

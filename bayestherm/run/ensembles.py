@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Array
 from . import reliability
-from .record import Record
+from .record import MEMBER, Record
 from .reliability import TRUNCATED_SHARE, Standard, Tally, Verdict
 
 BLOCK = 2**16  # states × points handled at once: what stays in a processor's cache
@@ -68,7 +68,7 @@ class Ensembles:
             log_weight -= log_weight.max(1, keepdims=True)
             yield Block(rows, _exponentiate(log_weight), exponent)
 
-    def _weigh(self, rows: Array, points: slice, exponent: Array, out: Array | None = None) -> Array:
+    def _weigh(self, rows: Array, points: slice | Array, exponent: Array, out: Array | None = None) -> Array:
         """ln of the weights."""
         log_weight = np.add(exponent, self.log_volume[points], out=out)
         if self.has_zeros:
@@ -104,6 +104,33 @@ class Ensembles:
         if self.record.from_prior and self.columns[1].any() and (self.T > 1).any():
             moments.verdict[self._prior_stretch() > LARGEST_STRETCH] = Verdict.TRUNCATED
         return moments
+
+    def discordant(self, log_z: Array) -> Array:
+        """Whether some run of a merged one holds more or less of each state's Z than its share, beyond its error.
+
+        A run that does not reach a state adds next to nothing there, and the others' weights would look sound.
+        """
+        found, record = np.zeros(len(self.T), dtype=bool), self.record
+        members = record.diagnostics["merged"] if MEMBER in record.columns else []
+        chance = np.where(self.in_range, reliability.AGREEMENT, reliability.UNEXPLORED_AGREEMENT)
+        for label, member in enumerate(members):
+            with np.errstate(all="ignore"):
+                part = self._part(np.flatnonzero(record.columns[MEMBER] == label), log_z[:, :1])
+                held = record.replicates.source.estimate(part * np.exp(log_z[:, :1] - log_z))
+            allowed = reliability.largest_pull(chance / len(members)) * held.error + reliability.SLACK / len(members)
+            found |= np.abs(held.value - member["share"]) > allowed
+        return found
+
+    def _part(self, points: Array, log_unit: Array) -> Array:
+        """What these points add to each state's Z, in that unit: shape (states, 1 + replicates)."""
+        total = np.zeros(1)
+        for tile in np.array_split(points, 1 + len(points) * GROUP // BLOCK):
+            factors, features, sums = self.record.replicates.factors(tile), self.features[:, tile], []
+            for rows in np.array_split(np.arange(len(self.T)), 1 + len(self.T) // GROUP):
+                log_weight = self._weigh(rows, tile, self.powers[rows] @ features)
+                sums.append(_exponentiate(log_weight - log_unit[rows]) @ factors)
+            total = total + np.concatenate(sums)
+        return total
 
     def _prior_stretch(self) -> Array:
         """The variance of ln π^(1/T − 1), by which a hot state reweights draws from the prior.

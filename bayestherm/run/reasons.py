@@ -15,6 +15,7 @@ IMPROPER = "an improper prior has no ensemble at λ = 0. Keep λ above 0"
 INFINITE = "Z is infinite, since the prior has no finite integral at that T and J. No run can give it"
 NO_PRIOR = "the run does not hold ln π, which any T but 1 needs. Use bt.sample(model, start=run)"
 NOT_SEPARATE = "the run holds only the product Lπ, and any λ but 1 needs L alone. Use bt.sample(model, start=run)"
+DISCORD = "the runs that were merged disagree there, as they do where only some of them reach. Ask those alone"
 WEIGHTS = {
     Verdict.TRUNCATED: "weight lies at the limit of what was explored. Either Z is infinite, or part of it lies beyond",
     Verdict.FEW_POINTS: "too few points carry the weight",

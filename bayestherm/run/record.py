@@ -20,6 +20,7 @@ from .replicates import Replicates
 
 Range = tuple[float, float]
 NAMING_POINTS = 1000
+MEMBER = "merged_run"  # the column that says from which of `diagnostics["merged"]` each point came
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class Record:
     columns: dict[str, Array] = field(default_factory=dict)  # costly values per point, filled on first use
     fit: dict[str, float] = field(default_factory=dict)  # see `best_fit`, which fills it
     prior_table: PriorTable | None = None
+    prior_error: float = 0.0  # of ln π, where its normalisation was estimated. No sampling can reduce it
     seed: int | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     diagnostics: dict[str, Any] = field(default_factory=dict)

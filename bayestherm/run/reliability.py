@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
+from .estimate import REPLICATES
 
 TRUNCATED_SHARE = 0.005
 LEAST_DOMINANCE = 0.05  # of Σ terms². The largest term of a tail with k > 0.7 all but always holds more
@@ -25,6 +26,8 @@ TRUNCATED_ERRORS = 3.0  # standard errors of an average that the extremes of a c
 MOST_TRUNCATED = 0.2  # and the share of it that they may hold at most
 MOST_LEVERAGE = 1e4  # their share of an average over their share of the weight. A divergence gives far more
 RANGE_SLACK = 1.5  # how far a fitted shape may exceed the one that the tail's range implies
+AGREEMENT, UNEXPLORED_AGREEMENT = 1e-4, 1e-2  # the chance that sound runs are held to disagree, in and out of range
+SLACK = 1e-3  # a difference between runs that does not matter, in ln Z or in units of a parameter's spread
 
 
 class Verdict(IntEnum):
@@ -156,6 +159,13 @@ def judge_average(
         allowed = np.minimum(TRUNCATED_ERRORS * error * whole / scale, np.minimum(MOST_LEVERAGE * cut, MOST_TRUNCATED))
         standard = replace(standard, truncated_share=np.fmax(allowed, TRUNCATED_SHARE))
         return judge(tally, lambda index: terms[index], standard)
+
+
+def largest_pull(chance: Any) -> Any:
+    """The number of standard errors, themselves estimated from replicates, that a difference exceeds this rarely."""
+    from scipy import special
+
+    return -special.stdtrit(REPLICATES - 1, chance / 2)
 
 
 def pareto_k(terms: Array) -> float:

@@ -116,6 +116,7 @@ class Run(Printable, Record):
             "derived": list(self.derived),
             "support": self.support.rectangles,
             "fit": self.best_fit(),
+            "prior_error": self.prior_error,
             "origin": self.replicates.origin,
         }
         groups: dict[str, dict[str, Any]] = {
@@ -150,6 +151,7 @@ def load(path: str | os.PathLike[str], model: Model | None = None) -> Run:
             support=Support(tuple((tuple(T), tuple(lam)) for T, lam in header["support"])),
             replicates=Jackknife(**replicates) if "edges" in replicates else Bootstrap(**replicates),
             prior_table=PriorTable(**prior) if prior else None,
+            prior_error=header.get("prior_error", 0.0),
             fit=header.get("fit", {}),
             columns=group("columns"),
             resume=group("resume"),

@@ -15,7 +15,7 @@ from ..errors import unknown, warn
 from . import reasons
 from .display import Printable, Table
 from .ensembles import NAT, Block, Ensembles
-from .estimate import Estimate
+from .estimate import Estimate, Source
 from .record import Record
 from .reliability import EXPLORED_AVERAGE, EXPLORED_ENERGY, Standard, pareto_k
 from .summary import Summary, columns_of, covariance, marginal
@@ -69,6 +69,7 @@ class State(Printable):
             reasons.NO_PRIOR: (T != 1) & (run.log_prior is None),
             reasons.NOT_SEPARATE: (lam != 1) & (not run.separate),
             **{text: self._moments.verdict == verdict for verdict, text in reasons.WEIGHTS.items()},
+            reasons.DISCORD: self._all.discordant(self._moments.log_z),
         }
 
     def _warn(self, message: str) -> None:
@@ -199,10 +200,23 @@ class State(Printable):
         with np.errstate(invalid="ignore"):
             return np.where(lost, np.nan, np.where(self._lam > 0, self._log_z - log_z0, 0.0))
 
+    def _with_prior_error(self, estimate: Estimate, slope: Callable[[Array], Array]) -> Estimate:
+        """Add the error of the prior's normalisation, given the estimate's slope by a constant in ln π.
+
+        That slope is a function of whether Z at λ = 0 is known exactly, and so does not move with the constant.
+        """
+        error = self.run.prior_error
+        if not error:
+            return estimate
+        shift = error * slope(~np.isnan(self._exact_log_z0))
+        source = Source(1.0, centred=False, origin=f"prior {error!r}")  # runs under one prior have it in common
+        return estimate + Estimate(np.zeros(self.shape), {source: shift.reshape(*self.shape, 1)})
+
     @cached_property
     def relative_log_z(self) -> Estimate:
         """ln Z, up to one unknown constant if the run has no normalisation. Its differences are always meaningful."""
-        return self._estimate(self._log_z) + self._offset
+        T, lam, log_z = self._all.T, self._all.lam, self._estimate(self._log_z) + self._offset
+        return self._with_prior_error(log_z, lambda exact: ((lam > 0) | ~exact) / T)
 
     @cached_property
     def log_z(self) -> Estimate:
@@ -218,13 +232,14 @@ class State(Printable):
     def enthalpy(self) -> Estimate:
         """H = ⟨Φ⟩."""
         mean = self._estimate(self._moments.mean, self._has_prior) + self._offset
-        return self._screen_energy(mean, "H") * -self.T
+        return self._with_prior_error(self._screen_energy(mean, "H") * -self.T, lambda exact: -np.ones(len(exact)))
 
     @cached_property
     def entropy(self) -> Estimate:
         """S = −⟨ln p⟩ = ln Z + H/T."""
         entropy = self._estimate(self._log_z - self._moments.mean, self._has_prior and self.run.normalised)
-        return self._screen_energy(entropy, "S")
+        entropy = self._screen_energy(entropy, "S")
+        return self._with_prior_error(entropy, lambda exact: -1.0 * (exact & (self._all.lam == 0)))
 
     @cached_property
     def heat_capacity(self) -> Estimate:
@@ -244,12 +259,16 @@ class State(Printable):
         # Where the energy is sound, so is the likelihood's part of it.
         doubtful = self._energy_verdict[:, 0] != 0
         verdict = self._judge(kl, lambda block: iter([self._tempered_gap(block)]), NAT, EXPLORED_ENERGY, doubtful)
-        return self._screen(kl, ["KL"], verdict)
+        return self._with_prior_error(self._screen(kl, ["KL"], verdict), self._against_exact_prior)
+
+    def _against_exact_prior(self, exact: Array) -> Array:
+        return -1.0 * (exact & (self._all.lam > 0))
 
     @cached_property
     def delta_g(self) -> Estimate:
         """ΔG = −T ln(Z/Z at λ = 0): the least work that turns the prior into this ensemble."""
-        return self._estimate(-self._T * self._log_ratio, self.run.normalised) - self.lam * self._all.log_l_offset
+        work = self._estimate(-self._T * self._log_ratio, self.run.normalised) - self.lam * self._all.log_l_offset
+        return self._with_prior_error(work, self._against_exact_prior)
 
     @cached_property
     def _holds_zeros(self) -> Array:

@@ -17,6 +17,8 @@ from typing import Any
 from ..arrays import Array
 
 FORMAT = 1
+SIGNATURE = b"\x89HDF\r\n\x1a\n"
+OTHERS = "bt.read opens other samplers' files."
 
 
 def check_writable(path: str | os.PathLike[str]) -> None:
@@ -78,10 +80,15 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]
     with open(path, "rb") as stream:  # a plain stream takes no HDF5 lock
         try:
             with h5py.File(stream, "r") as file:
-                version = file.attrs["bayestherm_format"]
-                if version <= FORMAT:
+                version, contents = file.attrs.get("bayestherm_format"), ", ".join(list(file)[:5]) or "nothing"
+                if version is not None and version <= FORMAT:
                     file.visititems(collect)
                     return json.loads(file.attrs["header"]), arrays
         except (OSError, KeyError, RuntimeError, ValueError) as error:
-            raise ValueError(f"{path} is not a bayestherm run file, or is truncated or damaged ({error}).") from error
+            stream.seek(0)
+            if SIGNATURE.startswith(stream.read(len(SIGNATURE))):
+                raise ValueError(f"{path} is truncated or damaged ({error}).") from error
+            raise ValueError(f"{path} is not a bayestherm run file, which is HDF5. {OTHERS}") from error
+    if version is None:
+        raise ValueError(f"{path} is not a bayestherm run file, but other HDF5 that holds {contents:.100}. {OTHERS}")
     raise ValueError(f"{path} has format {version}, newer than the {FORMAT} of this release. Upgrade bayestherm.")

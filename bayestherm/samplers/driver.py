@@ -17,6 +17,7 @@ from ..errors import unknown, warn
 from ..evaluation import Evaluator, OutOfCalls, Points, Seed
 from ..evaluation.safeguards import NoisyLikelihood, Safeguards, derived_columns
 from ..model import Model
+from ..priors.resolution import unresolved
 from ..run import Run
 from ..run.estimate import REPLICATES
 from ..run.record import Range, Support
@@ -160,7 +161,7 @@ def _sample(
             draws = _nothing(evaluator, str(reason))
         except OutOfCalls:
             draws = _nothing(evaluator, f"{evaluator.limit} ran out before there was any result. Raise it.")
-        run = draws.as_run(model, engine)
+        run = _with_unresolved(draws, evaluator).as_run(model, engine)
         fault = safeguards.after(run)
         derived = safeguards.by_products.columns(run) | derived_columns(evaluator, run)
         run = replace(
@@ -171,6 +172,7 @@ def _sample(
             calls=spent + evaluator.calls + evaluator.probes,
             seed=evaluator.seed,
             settings=settings,
+            prior_error=model.prior.log_error,
             versions=_versions(engine),
             derived=derived,
             diagnostics=run.diagnostics | ({"nan_calls": evaluator.nans} if model.nan_is_zero else {}),
@@ -182,6 +184,13 @@ def _sample(
     if run.fault:
         warn(f"This run gives no result: {run.fault}")
     return run
+
+
+def _with_unresolved(draws: Draws, evaluator: Evaluator) -> Draws:
+    """Points that floating point cannot tell from an edge of the prior count as truncated, where that matters."""
+    points = draws.points
+    hidden = unresolved(evaluator.model.prior, points.z, points.theta, points.log_l, evaluator.probe)
+    return replace(draws, truncated=hidden if draws.truncated is None else hidden | draws.truncated)
 
 
 def _single_point(evaluator: Evaluator, support: Support) -> Draws:

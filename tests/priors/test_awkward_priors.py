@@ -80,6 +80,16 @@ def test_a_vague_gamma():
     assert_within(run.at().log_z, 0.001 * np.log(0.001 / 1.001), 0.02)
 
 
+def test_a_likelihood_that_still_varies_beyond_floating_point():
+    """Half of this prior lies below 10⁻³⁰⁰, where a small power of L goes on falling."""
+    run = sample(lambda t: 12.5 * np.log(t[:, 0]) - 40 * t[:, 0], {"tau": stats.gamma(0.001, scale=1000)}, lam=(0, 1))
+    shape, rate = 0.001 + 12.5, 0.001 + 40
+    exact = 0.001 * np.log(0.001) - special.gammaln(0.001) + special.gammaln(shape) - shape * np.log(rate)
+    assert_within(run.at().log_z, exact, 0.02)
+    with pytest.warns(bt.ReliabilityWarning, match="limit of what was explored"):
+        assert np.isnan(run.at(lam=1e-4).log_z.value)
+
+
 def test_a_joint_density_that_is_infinite_where_a_share_rounds_to_zero():
     alpha, counts = np.full(4, 0.5), np.array([12, 7, 5, 3])
 

@@ -1,5 +1,7 @@
 """Vectors, hierarchies, simplexes and constraints."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from exact import assert_within
@@ -205,3 +207,17 @@ def test_large_batches_map_as_small_ones_do():
     z = 3 * np.random.default_rng(0).normal(size=(200, 100))
     for together, apart in zip(prior.forward(z), zip(*map(prior.forward, np.split(z, 50)), strict=True), strict=True):
         assert together == pytest.approx(np.concatenate(apart), rel=1e-12)
+
+
+def test_the_error_of_a_constraints_share_enters_the_evidence(tmp_path):
+    """The share is 0.5%, of which the draws give only two or three digits."""
+    priors = {"x": bt.Vector(stats.norm(), 3)}
+    model = bt.Model(lambda x: 0.0, priors, constraint=lambda x: x.sum() > 2.6 * np.sqrt(3))
+    assert model.prior.log_error > 0.003
+    bt.sample(model, seed=1, lam=1, precision=0.05).save(tmp_path / "run.h5")
+    state = bt.load(tmp_path / "run.h5").at()
+    assert min(state.log_z.error, state.kl.error) >= model.prior.log_error
+    assert_within(state.log_z, 0, 0.1)
+    assert_within(state.kl, 0, 0.1)
+    assert (state.log_z + state.kl).error < 1e-9
+    assert state.log_z.error > replace(state.run, prior_error=0).at().log_z.error

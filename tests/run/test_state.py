@@ -109,3 +109,13 @@ def test_damaged_and_newer_files_are_named(tmp_path):
     path.write_bytes(path.read_bytes()[:5000])
     with pytest.raises(ValueError, match="truncated"):
         bt.load(path)
+
+
+def test_another_programs_file_is_not_called_damaged(tmp_path):
+    with h5py.File(tmp_path / "emcee.h5", "w") as file:
+        file.create_group("mcmc")
+    with pytest.raises(ValueError, match=r"other HDF5 that holds mcmc\. bt\.read"):
+        bt.load(tmp_path / "emcee.h5")
+    (tmp_path / "chain.txt").write_text("1 2 3\n")
+    with pytest.raises(ValueError, match=r"which is HDF5\. bt\.read"):
+        bt.load(tmp_path / "chain.txt")
