@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,8 @@ class Comparison(Printable):
         The log Bayes factor over the `reference` model.
     probability
         The posterior probability of each model, among these.
+    runs
+        What was compared.
     """
 
     reference: str
@@ -42,6 +45,17 @@ class Comparison(Printable):
     kl: dict[str, Estimate]
     log_bayes: dict[str, Estimate]
     probability: dict[str, Estimate]
+    runs: dict[str, Run] = field(default_factory=dict)
+
+    @property
+    def delta_chi2(self) -> dict[str, float]:
+        """−2 ln L at each model's highest likelihood, less the reference's. It is negative for a better fit.
+
+        The first use optimises, through `run.best`, and the table then shows it. It is NaN where that fails.
+        """
+        points = {name: run.best.likelihood for name, run in self.runs.items()}
+        chi2 = {name: -2 * point.log_l if point.refined else np.nan for name, point in points.items()}
+        return {name: value - chi2[self.reference] for name, value in chi2.items()}
 
     def table(self) -> Table:
         columns = {"ln Z": self.log_z, "fit": self.fit, "KL": self.kl}
@@ -54,7 +68,11 @@ class Comparison(Printable):
         ]
         more = np.size(self.lam) - len(states)
         note = f"and {more:,} more values of λ" if more else ""
-        return Table(["model", "λ", *columns], rows, f"Models compared with {self.reference}; ln Z = fit − KL", note)
+        header = ["model", "λ", *columns]
+        if self.runs and all("likelihood" in run.optima for run in self.runs.values()):
+            header, delta_chi2 = [*header, "Δχ²"], self.delta_chi2
+            rows = [[*row, f"{x:.2f}"] for row, x in zip(rows, cycle(delta_chi2.values()), strict=False)]
+        return Table(header, rows, f"Models compared with {self.reference}; ln Z = fit − KL", note)
 
 
 def log_bayes(run: Run, reference: Run, lam: ArrayLike = 1.0) -> Estimate:
@@ -107,6 +125,7 @@ def models(
         kl=kl,
         log_bayes={name: log_z[name] - log_z[reference] for name in runs},
         probability={name: shares[..., i] for i, name in enumerate(runs)},
+        runs=dict(runs),
     )
 
 

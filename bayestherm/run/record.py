@@ -68,6 +68,7 @@ class Record:
     derived: dict[str, Array] = field(default_factory=dict)
     columns: dict[str, Array] = field(default_factory=dict)  # costly values per point, filled on first use
     fit: dict[str, float] = field(default_factory=dict)  # see `best_fit`, which fills it
+    optima: dict[str, dict[str, Any]] = field(default_factory=dict, init=False)  # of `Run.best`. `replace` drops them
     prior_table: PriorTable | None = None
     prior_error: float = 0.0  # of ln π, where its normalisation was estimated. No sampling can reduce it
     seed: int | None = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -14,6 +15,7 @@ from ..errors import LikelihoodError, warn
 from ..model import Model
 from ..priors import Parameter, Prior, PriorTable
 from . import plausibility, prior_change, storage
+from .best import Best
 from .display import Printable, Table
 from .record import Record, Support
 from .replicates import Bootstrap, Jackknife
@@ -71,6 +73,11 @@ class Run(Printable, Record):
         """
         return prior_change.with_prior(self, priors)
 
+    @cached_property
+    def best(self) -> Best:
+        """The points of highest `likelihood` and highest `posterior`, refined by optimisation, and the `modes`."""
+        return Best(self)
+
     def table(self) -> Table:
         title = f"Run of {self.engine}: {len(self.parameters)} parameters, {len(self.log_l):,} points"
         title += f", {self.calls:,} likelihood calls" if self.calls else ""
@@ -117,6 +124,7 @@ class Run(Printable, Record):
             "support": self.support.rectangles,
             "fit": self.best_fit(),
             "prior_error": self.prior_error,
+            "optima": self.optima,
             "origin": self.replicates.origin,
         }
         groups: dict[str, dict[str, Any]] = {
@@ -158,4 +166,7 @@ def load(path: str | os.PathLike[str], model: Model | None = None) -> Run:
         )
     except (KeyError, TypeError) as error:
         raise ValueError(f"{path} is an incomplete run file ({error}).") from error
-    return run if model is None else replace(run, model=run.require_model(model, "Loading"))
+    if model is not None:
+        run = replace(run, model=run.require_model(model, "Loading"))
+    run.optima.update(header.get("optima", {}))
+    return run
