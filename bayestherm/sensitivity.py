@@ -95,8 +95,7 @@ class PowerScaling(Printable):
 
     def table(self) -> Table:
         rows = [
-            [name, format(self.prior[name], ".3f"), format(self.likelihood[name], ".3f"), diagnosis]
-            for name, diagnosis in self.diagnosis.items()
+            [name, self.prior[name], self.likelihood[name], diagnosis] for name, diagnosis in self.diagnosis.items()
         ]
         title = f"Sensitivity to the powers of the prior and the likelihood. Above {THRESHOLD} is sensitive"
         return Table(["parameter", "prior", "likelihood", "diagnosis"], rows, title)
@@ -164,41 +163,55 @@ def _scores(run: Run, x: Array, weight: Array, held: Array, logs: Array) -> Esti
     if not (len(order) and np.isfinite(x[order]).all()):
         return Estimate(np.full(2, np.nan))
     order = order[np.argsort(x[order])]
-    rising, effect = _distance(x[order], weight[order], logs[:, order])
-    falling, mirrored = _distance(-x[order[::-1]], weight[order[::-1]], logs[:, order[::-1]])
-    effects = np.zeros(logs.shape)
-    effects[:, order] = np.where((rising > falling)[:, None], effect, mirrored[:, ::-1])
+    sides = [_Marginal(x[order], weight[order], order), _Marginal(-x[order[::-1]], weight[order[::-1]], order[::-1])]
+    scores, effects = np.zeros(2), np.zeros(logs.shape)
+    for i, log_q in enumerate(logs):
+        shifts = [side.shift(log_q) for side in sides]
+        distances = [side.distance(moved) for side, moved in zip(sides, shifts, strict=True)]
+        larger = int(distances[1] > distances[0])
+        scores[i] = distances[larger]
+        if scores[i] > 0:
+            effects[i, sides[larger].order] = sides[larger].effect(log_q, shifts[larger])
     # The replicates act on each point's first-order effect, which spares a pass over the sorted points for each.
-    shifts = run.replicates.sums(weight * (effects - (effects @ weight)[:, None]))
-    return run.replicates.source.estimate(np.maximum(rising, falling)[:, None] * (1 + shifts))
+    return run.replicates.source.estimate(scores[:, None] * (1 + run.replicates.sums(effects)))
 
 
-def _distance(x: Array, weight: Array, logs: Array) -> tuple[Array, Array]:
-    """The scores of sorted points, and the derivative of their logarithms by each point's weight.
+class _Marginal:
+    """The distribution function P(x) of sorted points, which are the run's points `order`.
 
-    A small power moves the distribution function P(x) by g = Cov(θ ≤ x, ln q) for each unit. To first order the
-    distance for each doubling is then √(ln 2 A/8B), with A = ∫ g²/P dx and B = ∫ P dx over the range of the draws.
+    A small power of q moves P by g = Cov(θ ≤ x, ln q) for each unit. To first order the distance for each doubling is
+    then √(ln 2 A/8B), with A = ∫ g²/P dx and B = ∫ P dx over the range of the draws.
     """
-    below = np.cumsum(weight)
-    first, inner, last = np.searchsorted(below, np.array([TAIL, 1 - 10 * TAIL, 1 - TAIL]) * below[-1])
-    steps = np.zeros(len(x))
-    steps[first:last] = np.diff(x[first : last + 1])
-    if not steps.any():
-        return 0 * logs[:, 0], np.zeros(logs.shape)
 
-    def onwards(terms: Array) -> Array:
-        return np.cumsum(terms[..., ::-1], -1)[..., ::-1]
+    def __init__(self, x: Array, weight: Array, order: Array) -> None:
+        self.weight, self.order, self.below = weight, order, np.cumsum(weight)
+        first, inner, self.last = np.searchsorted(self.below, np.array([TAIL, 1 - 10 * TAIL, 1 - TAIL]))
+        self.steps = np.zeros(len(x))
+        self.steps[first : self.last] = np.diff(x[first : self.last + 1])
+        self.scaled_steps = self.steps / self.below
+        self.area = self.below @ self.steps + np.finfo(float).tiny
+        self.fall = (x[self.last] - x[inner]) / np.log(10)  # the length over which the tail falls by a factor e
 
-    moved = np.cumsum(weight * logs, -1)
-    ratio = moved / below
-    stepped = ratio * steps
-    A, B = np.vecdot(stepped, moved), below @ steps
-    effect = 2 * logs * (onwards(stepped) - (moved @ steps)[:, None]) - onwards(stepped * ratio)
-    effect /= A[:, None] + np.finfo(float).tiny
-    effect -= onwards(steps) / B
-    # The end of the range moves with the mass beyond it, by the length over which the tail falls by a factor e.
-    effect[:, last:] -= (x[last] - x[inner]) / np.log(10) / weight[last:].sum() / B
-    return np.sqrt(np.log(2) * A / (8 * B)), effect / 2
+    def shift(self, log_q: Array) -> Array:
+        """g, given ln q less its mean."""
+        return np.cumsum(self.weight * log_q[self.order])
+
+    def distance(self, g: Array) -> float:
+        return np.sqrt(np.log(2) * (g * g) @ self.scaled_steps / (8 * self.area))
+
+    def effect(self, log_q: Array, g: Array) -> Array:
+        """The derivative of ln distance by the logarithm of each point's weight."""
+        pull = g * self.scaled_steps
+        A = pull @ g
+        effect = (2 / A) * log_q[self.order] * (_onwards(pull) - g @ self.steps)
+        effect -= _onwards(pull * g / (A * self.below) + self.steps / self.area)
+        # The end of the range moves with the mass beyond it.
+        effect[self.last :] -= self.fall / (self.weight[self.last :].sum() * self.area)
+        return self.weight * (effect - effect @ self.weight) / 2
+
+
+def _onwards(terms: Array) -> Array:
+    return np.cumsum(terms[::-1])[::-1]
 
 
 def _diagnose(prior: Estimate, likelihood: Estimate) -> str:

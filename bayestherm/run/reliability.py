@@ -213,8 +213,8 @@ def _fit_shape(excess: Array) -> float:
     quartile = excess[max(int(count / 4 + 0.5) - 1, 0)]
     b = 1 / excess[-1] + (1 - np.sqrt(nodes / (np.arange(nodes) + 0.5))) / (3 * quartile)
     b = b[b != 0]
-    k = np.log1p(-b[:, None] * excess).mean(1)
+    k = np.log1p(-b[:, None] * excess).sum(1) / count
     profile = count * (np.log(-b / k) - k - 1)
     weight = np.exp(profile - profile.max())
-    shape = np.log1p(-(weight @ b) / weight.sum() * excess).mean()
+    shape = np.log1p(-(weight @ b) / weight.sum() * excess).sum() / count
     return (count * shape + PRIOR_POINTS * FINITE_VARIANCE) / (count + PRIOR_POINTS)

@@ -29,17 +29,21 @@ def leave_one_out(result: learning.LeaveOneOut) -> Outcome:
 
 
 def stacking(runs: Mapping[str, Run], labels: Mapping[str, str]) -> Outcome:
-    """Several models, if they have pointwise terms and their runs can answer without a refit."""
+    """The models with pointwise terms whose runs can answer without a refit."""
     if not all(run.model and run.model.pointwise and run.at(quiet=True).supported for run in runs.values()):
         return Outcome()
     with quietly():
         each = {name: learning.leave_one_out(run, max_refits=0) for name, run in runs.items()}
     if len({own.size for own in each.values()}) > 1:
         return Outcome()
-    if np.isnan([own.elpd.value for own in each.values()]).any():
-        words = "Some data weigh too much to be left out without new runs. bt.learning.compare(runs) makes those."
-        return Outcome(chapters=[Chapter(TITLE, [words], terminal=False)])
-    result = learning.compare(each)
+    hard = [name for name, own in each.items() if np.isnan(own.elpd.value)]
+    missing = (
+        f"Under {', '.join(labels[name] for name in hard)}, some data weigh too much to be left out without new runs. "
+        "bt.learning.compare(runs) makes those."
+    )
+    if len(each) - len(hard) < 2:
+        return Outcome(chapters=[Chapter(TITLE, [missing], terminal=False)])
+    result = learning.compare({name: own for name, own in each.items() if name not in hard})
     table = result.table()
     rows = [[labels[name], *row[1:]] for name, row in zip(result.loo, table.rows, strict=True)]
     words = (
@@ -51,4 +55,5 @@ def stacking(runs: Mapping[str, Run], labels: Mapping[str, str]) -> Outcome:
         | {key: getattr(result, key)[name] for key in ("difference", "difference_se", "weight")}
         for name, own in result.loo.items()
     }
-    return Outcome({"leave_one_out": summary}, [Chapter(TITLE, [replace(table, rows=rows, title=""), words])])
+    parts: list[Part] = [replace(table, rows=rows, title=""), f"{words} {missing}" if hard else words]
+    return Outcome({"leave_one_out": summary}, [Chapter(TITLE, parts)])
