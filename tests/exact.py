@@ -9,6 +9,9 @@ import pytest
 from scipy import special, stats
 
 import bayestherm as bt
+from bayestherm.priors import Parameter
+from bayestherm.run.record import Support
+from bayestherm.run.replicates import Jackknife
 
 
 def assert_within(estimate, truth, most_error, truth_error=0.0):
@@ -53,3 +56,19 @@ def split_exact(T, lam):
     log_z = -np.log(18 * np.pi) / (2 * T) + 0.5 * np.log(2 * np.pi / (a + b)) - 2 * a * b / (a + b)
     kl = 0.5 * (b / (a + b) + b * (2 * a / (a + b)) ** 2 - 1 + np.log((a + b) / b))
     return {"log_z": log_z, "entropy": 0.5 * np.log(2 * np.pi * np.e / (a + b)), "kl": kl}
+
+
+def run_of(theta, parameters=None, **extras):
+    """A run whose posterior is exactly these draws."""
+    zeros = np.zeros(len(theta))
+    return bt.Run(
+        parameters=parameters or tuple(Parameter(f"x{i}", f"x{i}") for i in range(theta.shape[1])),
+        theta=theta,
+        log_l=zeros,
+        log_prior=zeros,
+        log_weight=zeros,
+        replicates=Jackknife(np.linspace(0, len(theta), 33).astype(int)),
+        support=Support((((1, 1), (1, 1)),)),
+        engine="draws",
+        **extras,
+    )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,93 +13,39 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from ..arrays import Array
-from ..errors import unknown
-from ..priors import Parameter
-from ..run import Run
 from ..run.record import Range
-from ..run.summary import unwrap
+from ..run.summary import LEVELS as QUANTILES
+from ..run.summary import LONGEST_VECTOR, vectors
 from . import density
+from .columns import Column, Runs, Selection, Truths
 from .style import COLOURS, axes, styled, text
 
 __all__ = ["corner", "marginals"]
 
-Runs = Run | Mapping[str, Run]
 LEVELS = np.array([0.68, 0.95])
-MOST_IN_CORNER = 15
+MOST_IN_CORNER, CHOSEN = 15, 8
 MOST_BARS = 80
 THINNEST = 0.03  # of a parameter's spread: a thinner ridge is narrower than a cell of the grid
 GAUSSIAN: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1.0}
+TRUTH: dict[str, Any] = {"color": "0.2", "linestyle": ":", "linewidth": 1.0}
 
 
-@dataclass(frozen=True, eq=False)
-class Column:
-    """One parameter at the points that carry weight."""
-
-    parameter: Parameter
-    values: Array
-    weight: Array
-    size: float  # the number of independent points that it is worth
-
-    @property
-    def step(self) -> float:
-        """The spacing of a discrete parameter, or else 0."""
-        if self.parameter.kind != "discrete":
-            return 0.0
-        gaps = np.diff(np.unique(self.values))
-        return float(gaps.min()) if len(gaps) else 1.0
-
-    @property
-    def spread(self) -> Array:
-        """The values, with discrete ones spread evenly over their cells."""
-        return self.values + self.step * (np.random.default_rng(0).random(len(self.values)) - 0.5)
-
-    @property
-    def span(self) -> Range:
-        """The range to draw: nearly all the probability and a margin, ending at any wall."""
-        finite = np.isfinite(self.values)
-        if not finite.any():
-            return 0.0, 1.0
-        low, high = np.quantile(self.values[finite], [0.005, 0.995], weights=self.weight[finite], method="inverted_cdf")
-        least, most = self.values[finite].min(), self.values[finite].max()
-        if high == low and not self.step:
-            return low - (0.01 * abs(low) or 1.0), high + (0.01 * abs(low) or 1.0)
-        margin = 0.2 * (high - low) or self.step
-        return max(low - margin, least) - self.step / 2, min(high + margin, most) + self.step / 2
+def _span(columns: Mapping[int, Column], truth: float) -> Range:
+    """The range that holds every run, and the truth if that is not NaN."""
+    spans = np.array([column.span for column in columns.values()])
+    low, high = spans[:, 0].min(), spans[:, 1].max()
+    if truth < low or truth > high:
+        margin = 0.05 * (max(high, truth) - min(low, truth))
+        return min(low, truth - margin), max(high, truth + margin)
+    return low, high
 
 
-def _columns(run: Run, names: Sequence[str], T: float, lam: float) -> list[Column]:
-    state = run.at(T, lam)
-    if not state.supported:
-        raise ValueError(f"This run has no result at T = {T:g}, λ = {lam:g}, so there is nothing to draw.")
-    known = {p.name: (p, x) for p, x in zip(run.parameters, run.theta.T, strict=True)}
-    known |= {name: (Parameter(name, name), x) for name, x in run.derived.items()}
-    keep = state.weights > 1e-9 * state.weights.max()
-    weight, columns = state.weights[keep], []
-    for name in names:
-        if name not in known:
-            raise ValueError(unknown("free or derived parameter", name, known))
-        parameter, x = known[name]
-        x = unwrap(x, state.weights, parameter.bounds) if parameter.kind == "periodic" else x
-        # The error of one probability tells how much a chain's correlated points are worth.
-        below = state.average(x < np.median(x[keep]))
-        size = min(state.ess, below.value * (1 - below.value) / below.error**2 if below.error > 1e-9 else np.inf)
-        columns.append(Column(parameter, x[keep], weight, max(size, 30)))
-    return columns
+def _first(columns: Mapping[int, Column]) -> Column:
+    return next(iter(columns.values()))
 
 
-def _gather(runs: Runs, names: Sequence[str] | None, T: float, lam: float) -> dict[str, list[Column]]:
-    named = dict(runs) if isinstance(runs, Mapping) else {"posterior": runs}
-    if names is None:
-        each = [[*run.names, *run.derived] for run in named.values()]
-        names = [name for name in each[0] if all(name in others for others in each)]
-    if not names:
-        raise ValueError("There is no free parameter to draw.")
-    return {label: _columns(run, [names] if isinstance(names, str) else names, T, lam) for label, run in named.items()}
-
-
-def _spans(sets: Mapping[str, list[Column]]) -> list[Range]:
-    spans = np.array([[column.span for column in columns] for columns in sets.values()])
-    return list(zip(spans[..., 0].min(0), spans[..., 1].max(0), strict=True))
+def _colour(k: int) -> str:
+    return COLOURS[k % len(COLOURS)]
 
 
 @styled
@@ -108,63 +53,144 @@ def corner(
     runs: Runs,
     names: Sequence[str] | None = None,
     *,
+    truths: Truths = None,
+    labels: Mapping[str, str] | None = None,
     gaussian: bool = False,
+    most: int | None = None,
     T: float = 1.0,
     lam: float = 1.0,
     ax: Any = None,
 ) -> Any:
-    """Marginal densities, and contours that hold 68% and 95% of each pair. Returns a square array of axes.
+    """Marginal densities, and contours that hold 68% and 95% of each pair.
 
     Parameters
     ----------
     runs
-        A run, or several by label.
+        A run, or several by label. Each is drawn in the panels whose parameters it has.
     names
-        Up to 15 free or derived parameters. The default is all that the runs share.
+        Up to 15 free or derived parameters. A vector's name stands for its elements. The default is all, or 8 if there
+        are over 15: single parameters first, and then the elements of each vector with the highest and lowest means.
+    truths
+        Values to mark: a dict by name, or a list with one for each parameter drawn, where None marks nothing.
+    labels
+        Labels by name, in place of the model's.
     gaussian
         Also draw the Gaussian with the first run's mean and covariance.
+    most
+        Choose no more than so many of the parameters, in the same way.
+
+    Returns
+    -------
+    A square array of axes.
     """
-    sets = _gather(runs, names, T, lam)
-    first, spans = next(iter(sets.values())), _spans(sets)
-    if (n := len(first)) > MOST_IN_CORNER:
-        raise ValueError(f"A corner plot takes {MOST_IN_CORNER} parameters, not {n}. Pass names=, or use marginals.")
+    selection = Selection(runs, names, T, lam)
+    if most is None and names is None and len(selection.names) > MOST_IN_CORNER:
+        most = CHOSEN
+    shown = selection.names if most is None else selection.few(most)
+    n = len(shown)
+    if not 0 < n <= MOST_IN_CORNER:
+        raise ValueError(
+            f"A corner plot takes 1 to {MOST_IN_CORNER} parameters, not {n}. Pass most=, or use marginals."
+        )
+    sets, given = [selection.columns(name, labels) for name in shown], selection.truths(truths, shown)
+    marks = [_first(x).nearest(given[name]) if name in given else np.nan for name, x in zip(shown, sets, strict=True)]
+    spans = list(map(_span, sets, marks))
     grid = _triangle(n) if ax is None else np.reshape(ax, (n, n))
     for i, j in zip(*np.tril_indices(n), strict=True):
-        for k, columns in enumerate(sets.values()):
+        panel = grid[i, j]
+        for k in sorted(sets[i].keys() & sets[j].keys()):
             if i == j:
-                _marginal(grid[i, i], columns[i], COLOURS[k % len(COLOURS)])
+                _marginal(panel, sets[i][k], _colour(k))
             else:
-                _contours(grid[i, j], columns[j], columns[i], COLOURS[k % len(COLOURS)])
-        if gaussian:
-            _gaussian(grid[i, j], [first[i]] if i == j else [first[j], first[i]])
-        _label(grid[i, j].xaxis, first[j], spans[j], shown=i == n - 1)
+                _contours(panel, sets[j][k], sets[i][k], _colour(k))
+        if gaussian and 0 in sets[i] and 0 in sets[j]:
+            _gaussian(panel, [sets[i][0]] if i == j else [sets[j][0], sets[i][0]])
+        _mark(panel, marks[j], np.nan if i == j else marks[i])
+        _label(panel.xaxis, _first(sets[j]), spans[j], shown=i == n - 1)
         if i != j:
-            _label(grid[i, j].yaxis, first[i], spans[i], shown=j == 0)
+            _label(panel.yaxis, _first(sets[i]), spans[i], shown=j == 0)
         else:
-            grid[i, i].set(yticks=[], ylim=(0, None))
-    _legend(grid[0, 0], list(sets), gaussian, beside=n > 1)
+            panel.set(yticks=[], ylim=(0, None))
+    remark = f"{n} of {len(selection.names):,} parameters" if n < len(selection.names) else None
+    _legend(grid[0, 0], list(selection.posteriors), gaussian, beside=n > 1, title=remark)
     return grid
 
 
 @styled
 def marginals(
-    runs: Runs, names: Sequence[str] | None = None, *, T: float = 1.0, lam: float = 1.0, ax: Any = None
+    runs: Runs,
+    names: Sequence[str] | None = None,
+    *,
+    truths: Truths = None,
+    labels: Mapping[str, str] | None = None,
+    T: float = 1.0,
+    lam: float = 1.0,
+    ax: Any = None,
 ) -> Any:
-    """The density of each free and derived parameter, in a panel of its own. Returns a flat array of axes."""
-    sets = _gather(runs, names, T, lam)
-    first = next(iter(sets.values()))
-    across = min(len(first), 5)
-    rows = -(-len(first) // across)
-    panels = np.ravel(axes(ax, rows, across, figsize=(1.7 * max(across, 2.4), max(1.35 * rows, 2.4))))
-    for i, span in enumerate(_spans(sets)):
-        for k, columns in enumerate(sets.values()):
-            _marginal(panels[i], columns[i], COLOURS[k % len(COLOURS)])
-        _label(panels[i].xaxis, first[i], span, shown=True)
+    """The density of each parameter in a panel of its own. See `corner` for the arguments.
+
+    A vector of more than 12 gets one wide panel, with the median and the 68% and 95% intervals of each element.
+
+    Returns
+    -------
+    A flat array of axes, with those of the long vectors last.
+    """
+    selection = Selection(runs, names, T, lam)
+    given = selection.truths(truths, selection.names)
+    long = {name: group for name, group in vectors(selection.names).items() if len(group) > LONGEST_VECTOR}
+    in_long = {name for group in long.values() for name in group}
+    single = [name for name in selection.names if name not in in_long]
+    panels = _panels(len(single), len(long)) if ax is None else np.ravel(ax)
+    for i, name in enumerate(single):
+        columns = selection.columns(name, labels)
+        for k, column in columns.items():
+            _marginal(panels[i], column, _colour(k))
+        mark = _first(columns).nearest(given[name]) if name in given else np.nan
+        _mark(panels[i], mark, np.nan)
+        _label(panels[i].xaxis, _first(columns), _span(columns, mark), shown=True)
         panels[i].set(yticks=[], ylim=(0, None))
-    for spare in panels[len(first) :]:
+    for i, (name, group) in enumerate(long.items(), len(single)):
+        _intervals(panels[i], selection, group, given)
+        panels[i].set(xlabel="element", ylabel=text((labels or {}).get(name, name)))
+    for spare in panels[len(single) + len(long) :]:
         spare.set_axis_off()
-    _legend(panels[0], list(sets), gaussian=False, beside=False)
-    return panels[: len(first)]
+    _legend(panels[0], list(selection.posteriors), gaussian=False, beside=False)
+    return panels[: len(single) + len(long)]
+
+
+def _panels(single: int, wide: int) -> Array:
+    """Rows of up to five small panels, and then a row for each wide one."""
+    across = min(max(single, 1), 5)
+    heights = [1.35] * -(-single // across) + [2.2] * wide
+    figure = axes(figsize=(max(1.7 * across, 7.0 if wide else 4.1), max(sum(heights), 2.4))).figure
+    figure.clear()
+    cells = figure.add_gridspec(len(heights), across, height_ratios=heights)
+    places = [cells[divmod(i, across)] for i in range(single)] + [cells[i - wide, :] for i in range(wide)]
+    return np.array([figure.add_subplot(place) for place in places])
+
+
+def _intervals(ax: Axes, selection: Selection, names: list[str], truths: Mapping[str, float]) -> None:
+    levels = [QUANTILES[key] for key in ("low95", "high95", "low", "high", "median")]
+    count = len(selection.posteriors)
+    thickness = min(2.5, 250 / len(names) / count)
+    for k, posterior in enumerate(selection.posteriors.values()):
+        index = [i for i, name in enumerate(names) if name in posterior.known]
+        ends = np.reshape([posterior.quantiles(names[i], levels) for i in index], (-1, len(levels))).T
+        x = np.array(index) + 0.7 * ((k + 0.5) / count - 0.5)
+        ax.vlines(x, ends[0], ends[1], color=_colour(k), alpha=0.35, linewidth=thickness)
+        ax.vlines(x, ends[2], ends[3], color=_colour(k), linewidth=thickness)
+        ax.plot(x, ends[4], "o", color=_colour(k), markersize=2 * thickness)
+    ax.plot([truths.get(name, np.nan) for name in names], "x", color=TRUTH["color"], markersize=1 + 1.5 * thickness)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+
+
+def _mark(ax: Axes, x: float, y: float) -> None:
+    if np.isfinite(x):
+        ax.axvline(x, **TRUTH)
+    if np.isfinite(y):
+        ax.axhline(y, **TRUTH)
+    if np.isfinite(x + y):
+        ax.plot(x, y, "s", color=TRUTH["color"], markersize=3.5)
 
 
 def _triangle(n: int) -> Array:
@@ -222,7 +248,8 @@ def _contours(ax: Axes, x: Column, y: Column, colour: str) -> None:
                 ax.plot(*line[order], color=colour, linewidth=width)
             return
     cells = density.smooth(points, x.weight, spans, min(x.size, y.size))
-    grid, heights = (*map(density.centres, spans), cells.T), np.unique(density.heights(cells, LEVELS))
+    *_, counts = density.histogram(points, x.weight, spans)
+    grid, heights = (*map(density.centres, spans), cells.T), np.unique(density.heights(cells, counts, LEVELS))
     fills = [to_rgba(colour, alpha) for alpha in (0.22, 0.55)]
     ax.contourf(*grid, [*heights, 2 * cells.max()], colors=fills[-len(heights) :])
     ax.contour(*grid, heights, colors=colour, linewidths=0.9)
@@ -242,7 +269,8 @@ def _stretches(column: Column, x: Array, y: Array) -> list[Array]:
     mean_x, mean_y = (np.bincount(cell, values)[counts > 0] / counts[counts > 0] for values in (x, y))
     curve = np.array([along, np.interp(along, mean_x, mean_y, left=np.nan, right=np.nan)])
     cells = density.smooth(column.values[None], column.weight, [column.span], column.size)
-    return [np.where(cells >= height, curve, np.nan) for height in density.heights(cells, LEVELS)]
+    *_, held = density.histogram(column.values[None], column.weight, [column.span])
+    return [np.where(cells >= height, curve, np.nan) for height in density.heights(cells, held, LEVELS)]
 
 
 def _gaussian(ax: Axes, columns: list[Column]) -> None:
@@ -260,8 +288,9 @@ def _gaussian(ax: Axes, columns: list[Column]) -> None:
         ax.plot(*(mean[:, None] + radius * sd[:, None] * np.cos([angle, angle + lag])), **GAUSSIAN)
 
 
-def _legend(ax: Axes, labels: list[str], gaussian: bool, beside: bool) -> None:
-    lines = [Line2D([], [], color=COLOURS[k % len(COLOURS)], label=text(label)) for k, label in enumerate(labels)]
+def _legend(ax: Axes, labels: list[str], gaussian: bool, beside: bool, title: str | None = None) -> None:
+    lines = [Line2D([], [], color=_colour(k), label=text(label)) for k, label in enumerate(labels)]
     lines += [Line2D([], [], label="Gaussian", **GAUSSIAN)] * gaussian
-    if len(lines) > 1:
-        ax.legend(handles=lines, loc="upper left" if beside else "best", bbox_to_anchor=(1.08, 1) if beside else None)
+    if len(lines) > 1 or title:
+        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.08, 1)} if beside else {}
+        ax.legend(handles=lines, title=title, alignment="left", **place)

@@ -1,4 +1,4 @@
-"""Small tables that print readably in a terminal, in Jupyter and in a report."""
+"""Small tables that print readably in a terminal, in Jupyter, in a report and in a paper."""
 
 from __future__ import annotations
 
@@ -9,6 +9,33 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+
+from . import latex
+
+SMALL = 1e-3
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Text that a paper would set otherwise: as `typeset`, in which `$...$` is mathematics."""
+
+    text: str
+    typeset: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def probability(log_p: float) -> Cell:
+    """To two digits, and as a power of ten where it is tiny or nearly 1, so that it never reads as 0 or 1."""
+    if -SMALL < log_p < 0:
+        rest = probability(np.log(-np.expm1(log_p)))
+        return Cell(f"1 − {rest.text}", f"1 − {rest.typeset}")
+    if not -np.inf < log_p < np.log(SMALL):
+        text = f"{np.exp(log_p):.3f}" if log_p > np.log(0.1) else f"{np.exp(log_p):#.2g}"
+        return Cell(text, text)
+    exponent = f"{log_p / np.log(10):.1f}"
+    return Cell(f"10^{exponent}", f"$10^{{{exponent}}}$")
 
 
 @dataclass(frozen=True)
@@ -49,6 +76,17 @@ class Table:
         note = f"<p>{escape(self.note)}</p>" if self.note else ""
         return f"<table>{caption}<thead>{head}</thead><tbody>{''.join(body)}</tbody></table>{note}"
 
+    def latex(self) -> str:
+        """A `table` environment that needs no package. The title and the note are its caption."""
+        head, *body = (
+            " & ".join(latex.label(x.typeset) if isinstance(x, Cell) else latex.escape(format(x)) for x in row) + r" \\"
+            for row in (self.header, *self.rows)
+        )
+        caption = latex.escape(" ".join(filter(None, [self.title and f"{self.title.rstrip('.')}.", self.note])))
+        lines = [r"\begin{table}[htbp]", r"\centering", *[f"\\caption{{{caption}}}"] * bool(caption)]
+        lines += [r"\renewcommand{\arraystretch}{1.3}", f"\\begin{{tabular}}{{{'l' * len(self.header)}}}"]
+        return "\n".join([*lines, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", r"\end{table}"])
+
 
 class Printable:
     """A result that shows itself as its `table()`. A dataclass that inherits this needs `repr=False`."""
@@ -61,3 +99,6 @@ class Printable:
 
     def _repr_html_(self) -> str:
         return self.table()._repr_html_()
+
+    def latex(self) -> str:
+        return self.table().latex()

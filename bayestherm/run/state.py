@@ -378,11 +378,11 @@ class State(Printable):
         return self.run.theta[resample(weight, size, np.random.default_rng(seed))]
 
     def summary(self) -> Summary:
-        """Mean, standard deviation, median and 68% interval of every free and derived parameter."""
+        """Mean, standard deviation, median, intervals and limits of every free and derived parameter."""
         weight = self._single("A summary")
         summary = Summary()
         for name, x in columns_of(self.run, weight).items():
-            found = marginal(self.run, x, weight)
+            found = marginal(self.run, name, x, weight)
             mean = self._screen_columns(found.mean, [f"The mean of {name}"], x[None])
             variance = self._screen_columns(found.sd**2, [f"The sd of {name}"], x[None], power=2)
             summary[name] = replace(found, mean=mean, sd=found.sd * np.nan if np.isnan(variance.value) else found.sd)

@@ -3,7 +3,7 @@
 import matplotlib as mpl
 import numpy as np
 import pytest
-from exact import split, split_exact
+from exact import run_of, split, split_exact
 from matplotlib import pyplot as plt
 from scipy import stats
 
@@ -11,8 +11,6 @@ import bayestherm as bt
 from bayestherm.plots import density
 from bayestherm.plots.style import text
 from bayestherm.priors import Parameter
-from bayestherm.run.record import Support
-from bayestherm.run.replicates import Jackknife
 
 
 @pytest.fixture(autouse=True)
@@ -22,22 +20,6 @@ def no_global_change():
     yield
     plt.close("all")
     assert dict(mpl.rcParams) == before
-
-
-def run_of(theta, parameters=None, **extras):
-    """A run whose posterior is exactly these draws."""
-    zeros = np.zeros(len(theta))
-    return bt.Run(
-        parameters=parameters or tuple(Parameter(f"x{i}", f"x{i}") for i in range(theta.shape[1])),
-        theta=theta,
-        log_l=zeros,
-        log_prior=zeros,
-        log_weight=zeros,
-        replicates=Jackknife(np.linspace(0, len(theta), 33).astype(int)),
-        support=Support((((1, 1), (1, 1)),)),
-        engine="draws",
-        **extras,
-    )
 
 
 @pytest.mark.parametrize("correlation", [0, -0.995])
@@ -54,6 +36,7 @@ def test_contours_hold_what_they_claim(correlation):
     ("law", "span"),
     [
         (stats.Uniform(a=0, b=1), (0, 1)),
+        (stats.truncate(stats.Normal(mu=-30, sigma=5.5), lb=0), (0, 6)),
         (stats.Mixture([stats.Normal(mu=-4, sigma=1), stats.Normal(mu=4, sigma=0.3)]), (-8, 6)),
     ],
 )
@@ -84,10 +67,10 @@ def test_every_kind_of_parameter():
     assert grid[-1, 2].get_xlabel() == "<b>& − 2459000  [$10^{-4}$]"
 
 
-def test_many_parameters_get_marginals_and_not_a_corner():
+def test_many_parameters_get_marginals_and_no_whole_corner():
     run = run_of(np.random.default_rng(4).normal(np.arange(16), 1, (2000, 16)))
     with pytest.raises(ValueError, match="marginals"):
-        bt.plots.corner(run)
+        bt.plots.corner(run, run.names)
     with pytest.raises(ValueError, match="Did you mean 'x12'"):
         bt.plots.corner(run, ["xx12"])
     assert [np.mean(ax.get_xlim()) for ax in bt.plots.marginals(run)] == pytest.approx(range(16), abs=0.4)
@@ -125,3 +108,41 @@ def test_a_function_of_one_parameter_gives_a_line(function):
         along, y = line.get_data()
         assert y == pytest.approx(function(along), abs=0.01, nan_ok=True)
         assert [np.nanmin(along), np.nanmax(along)] == pytest.approx([-half_width, half_width], abs=0.1)
+
+
+def named_run(theta, names, **kinds):
+    return run_of(theta, tuple(Parameter(name, name, *kinds.get(name, ())) for name in names))
+
+
+def test_the_outer_contour_is_smooth():
+    for seed in range(5):
+        panel = bt.plots.corner(run_of(np.random.default_rng(seed).normal(size=(2000, 2))))[1, 0]
+        radius = np.hypot(*panel.collections[-1].get_paths()[0].vertices.T)
+        assert radius.mean() == pytest.approx(stats.rayleigh.ppf(0.95), abs=0.12) and radius.std() < 0.1
+
+
+def test_truths_and_runs_with_different_parameters():
+    rng, circle = np.random.default_rng(6), {"phase": ("periodic", (0, 360))}
+    small = named_run(rng.normal([10, 345], 2, (1000, 2)), ["a", "phase"], **circle)
+    large = named_run(rng.normal([10, 5, 50], 2, (1000, 3)) % 360, ["a", "phase", "b"], **circle)
+    grid = bt.plots.corner({"small": small, "large": large}, truths={"phase": 350, "b": 80})
+    assert [len(grid[i, 0].collections) for i in (1, 2)] == [4, 2]
+    assert np.ptp(grid[1, 1].get_xlim()) < 45
+    low, high = grid[2, 1].get_xlim()
+    ((x, y),) = grid[2, 1].lines[-1].get_xydata()
+    assert (x % 360, y) == (350, 80) and low < x < high and grid[2, 1].get_ylim()[1] > 80
+    assert bt.plots.corner(small, truths=[9, None])[1, 0].lines[0].get_xdata() == [9, 9]
+    for truths, message in [([1], "one truth for each"), ({"aa": 1}, "Did you mean 'a'"), ({"a": [1, 2]}, "needs 1")]:
+        with pytest.raises(ValueError, match=message):
+            bt.plots.corner(small, truths=truths)
+
+
+def test_a_hierarchy_of_500():
+    rng, names = np.random.default_rng(7), [*(f"theta[{i}]" for i in range(498)), "mu", "tau"]
+    means = rng.permutation(498)
+    run = named_run(rng.normal([*means, 0, 1], 1, (400, 500)), names)
+    labels = [ax.get_xlabel() for ax in bt.plots.corner(run, most=4)[-1]]
+    assert labels == [*(f"theta[{i}]" for i in sorted([means.argmin(), means.argmax()])), "mu", "tau"]
+    *single, vector = bt.plots.marginals(run, truths={"theta": means})
+    assert len(single) == 2 and vector.lines[0].get_ydata() == pytest.approx(means, abs=0.3)
+    assert vector.lines[1].get_ydata().tolist() == means.tolist()

@@ -81,12 +81,13 @@ def _agreement(values: dict[str, dict[str, Estimate]]) -> list[str]:
 def parameters(study: Study) -> Outcome:
     run, summary = study.main, study.posterior.summary()
     fixed = "".join(f" {name} is fixed at {value:g}." for name, value in run.fixed.items())
-    table = replace(summary.table(), note=f"From {study.lead}; ± is the sampling error.{fixed}")
+    table = summary.table()
+    table = replace(table, note=f"From {study.lead}. {table.note}{fixed}")
     varying = [*run.names, *(name for name, x in run.derived.items() if np.ptp(x) != 0)]
-    shown = study.corner or varying[:CORNER]
+    shown, most = (study.corner, None) if study.corner else (varying, CORNER)
     caption = "The posterior. Contours hold 68% and 95%; dashed is the Gaussian with the same mean and covariance."
-    figures = [Figure("corner", caption, lambda: plots.corner(run, shown, gaussian=True))]
-    if len(shown) < len(varying):
+    figures = [Figure("corner", caption, lambda: plots.corner(run, shown, gaussian=True, most=most))]
+    if (most or len(shown)) < len(varying):
         figures.append(Figure("marginals", "The posterior of every parameter.", lambda: plots.marginals(run, varying)))
     entries = {"parameters": {name: vars(marginal) for name, marginal in summary.items()}, "fixed": run.fixed}
     return Outcome(entries, [Chapter("Parameters", [table, *figures])])
