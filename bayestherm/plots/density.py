@@ -12,7 +12,7 @@ from ..run.record import Range
 BINS = 160
 BROADER = 2.0  # than cross-validation asks of a kernel whose bias stays in
 SQUEEZES = [(1.0, 1.0), (1.0, 0.4), (0.4, 1.0), (1.0, 0.16), (0.16, 1.0)]
-TAPER = 0.15  # of the grid, at each edge
+MIRROR = 40  # cells
 FAINTEST = 1e-3  # of the peak: below it a lone point is not sharpened
 
 
@@ -45,10 +45,10 @@ def _kernel(counts: Array, covariance: Array, padded: tuple[int, ...], size: flo
     frequencies = [*map(np.fft.fftfreq, padded[:-1]), np.fft.rfftfreq(padded[-1])]
     k = 2 * np.pi * np.stack(np.meshgrid(*frequencies, indexing="ij"), -1)
     floor = np.vecdot(k, k) * 0.4**2 / 2  # a kernel much narrower than the cells would ring
-    # The step at a wall is no fine structure, so it is rounded off while the kernel is chosen.
-    edge = np.minimum(np.arange(BINS) + 0.5, BINS - 0.5 - np.arange(BINS))
-    ramp = np.sin(np.pi / 2 * np.minimum(edge / (TAPER * BINS), 1)) ** 2
-    tapered = counts * (ramp if counts.ndim == 1 else np.outer(ramp, ramp))
+    # The step at a wall is no fine structure, so while the kernel is chosen a fading mirror image lies beyond it.
+    fade = np.sin(np.linspace(0, np.pi / 2, MIRROR)) ** 2
+    ramp = np.r_[fade, np.ones(BINS), fade[::-1]]
+    tapered = np.pad(counts, MIRROR, "symmetric") * (ramp if counts.ndim == 1 else np.outer(ramp, ramp))
     power = np.abs(np.fft.rfftn(tapered, padded, range(counts.ndim))) ** 2
     signal = power - 4 * tapered.sum() / size  # four times the true noise, to err towards smooth curves
     mirrored = np.where(k[..., -1] > 0, 2.0, 1.0)  # the transform holds half of the frequencies

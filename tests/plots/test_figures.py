@@ -47,6 +47,12 @@ def test_densities_keep_walls_and_narrow_modes(law, span):
     assert np.abs(cells - exact).max() < 0.1 * exact.max()
 
 
+def test_a_spike_at_a_wall_is_kept():
+    x = stats.loguniform(0.01, 10).rvs(20_000, random_state=2)
+    cells = density.smooth(x[None], np.full(len(x), 1 / len(x)), [(0.01, 10)], len(x))
+    assert cells[:5].sum() == pytest.approx(stats.loguniform(0.01, 10).cdf(0.01 + 9.99 * 5 / density.BINS), abs=0.05)
+
+
 def test_every_kind_of_parameter():
     rng = np.random.default_rng(3)
     phase, count, date = (
