@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from functools import partial, update_wrapper
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array
 from ..errors import unknown
+from ..priors import Prior
 
 Function = Callable[[Array], Any]
 BLOCK = 2**17  # numbers in a working array
@@ -162,26 +165,53 @@ def named(function: Function, parameters: Iterable[str]) -> Sum:
     return Sum([function], parameters)
 
 
-def bind(likelihoods: Function | Sequence[Function], priors: Iterable[str | tuple[str, ...]]) -> Function:
+def bind(likelihoods: Function | Sequence[Function], priors: Iterable[str | tuple[str, ...]] | Prior) -> Function:
     """One log-likelihood that takes its parameters in the order of a model's priors.
 
     Parameters
     ----------
     likelihoods
         One, or several to add. Each takes the parameters that it names, or all of them if it names none.
+        The name of a vector stands for its elements.
     priors
-        The dict that the `Model` gets, in any order, with a number for each parameter to fix. Only its keys are read.
+        The dict that the `Model` gets, in any order, with a number for each parameter to fix. Or just the names.
     """
-    parts, keys = [likelihoods] if callable(likelihoods) else list(likelihoods), list(priors)
+    parts = [likelihoods] if callable(likelihoods) else list(likelihoods)
     if not parts or not all(map(callable, parts)):
         raise TypeError("bind takes a likelihood, or a list of them, and then the priors.")
-    names = tuple(name for key in keys for name in (key if isinstance(key, tuple) else (key,)))
+    if isinstance(priors, Mapping) and all(given is not None for given in priors.values()):
+        priors = Prior(priors, {})
+    keys = list(priors.given if isinstance(priors, Prior) else priors)
+    elements = {name: [name] for key in keys for name in (key if isinstance(key, tuple) else (key,))}
+    parents: set[str] = set()
+    if isinstance(priors, Prior):
+        elements = {name: priors.names[block.start : block.stop] for name, block in priors.layout.blocks.items()}
+        parents = priors.parents
+    parts, names = [_by_element(part, elements) for part in parts], _expanded(elements, elements)
     needed = dict.fromkeys(name for part in parts for name in getattr(part, "parameters", names))
-    # An unused prior is likely a misspelling or the wrong model. In a joint prior it may be a hyperparameter.
-    if unused := [key for key in keys if isinstance(key, str) and key not in needed]:
-        raise ValueError(f"No likelihood takes {unused[0]!r}. {unknown('parameter', unused[0], needed)}")
+    # An unused prior is likely a misspelling or the wrong model, unless it is a hyperparameter, as in a joint prior.
+    for key in keys:
+        if isinstance(key, str) and key not in parents and needed.keys().isdisjoint(elements[key]):
+            raise ValueError(f"No likelihood takes {key!r}. {unknown('parameter', key, needed)}")
     if missing := [name for name in needed if name not in names]:
         raise ValueError(f"The likelihood needs a prior, or a fixed value, for {', '.join(missing)}.")
     if len(parts) == 1 and tuple(getattr(parts[0], "parameters", names)) == names:
         return parts[0]
     return Sum(parts, names)
+
+
+def _expanded(names: Iterable[str], elements: Mapping[str, Sequence[str]]) -> tuple[str, ...]:
+    return tuple(element for name in names for element in elements.get(name, [name]))
+
+
+def _by_element(part: Function, elements: Mapping[str, Sequence[str]]) -> Function:
+    """The likelihood, with each vector that it names replaced by its elements."""
+    given = tuple(getattr(part, "parameters", ()))
+    names = _expanded(given, elements)
+    if names == given:
+        return part
+    if isinstance(part, Sum):
+        return Sum([_by_element(own, elements) for own in part.parts], names)
+    renamed = copy(part) if isinstance(part, Likelihood) else update_wrapper(partial(part), part)
+    vars(renamed)["parameters"] = names
+    return renamed

@@ -12,7 +12,12 @@ from pydantic import Field
 from ..likelihoods import bind, named, plugins
 from ..likelihoods.base import Function, Sum
 from ..model import Model
+from ..priors import Prior
+from ..priors.layout import ByName
+from ..priors.normalisation import Constraint
+from ..priors.product import BadPrior
 from .priors import Entry
+from .sampling import Sampling
 from .settings import Section, Several, blaming, refuse
 
 
@@ -55,25 +60,42 @@ def names_in(key: str) -> tuple[str, ...]:
 def build(
     functions: Sequence[Function],
     parameters: Mapping[str, Entry],
+    settings: Sampling,
     derived: Mapping[str, Function] | None = None,
-    nan_is_zero: bool = False,
 ) -> Model:
+    prior = _prior(parameters)
+
+    def of_array(function: Any) -> Function:
+        """A likelihood that names its parameters takes an array, as the built-in ones do."""
+        return ByName(function, prior.layout) if settings.named and not hasattr(function, "parameters") else function
+
+    if settings.constraint:
+        with blaming("constraint"):
+            allowed = of_array(settings.constraint)
+            prior.constrain(Constraint(allowed, getattr(allowed, "vectorized", False), prior.layout))
+    with blaming("parameters"):
+        log_likelihood = bind([of_array(function) for function in functions], prior)
+    with blaming("derived"):
+        # A sum of one takes single points and batches alike, whichever the function itself takes.
+        recorded = {name: Sum([of_array(function)], prior.names) for name, function in (derived or {}).items()}
+    with blaming():
+        return Model(log_likelihood, prior, derived=recorded, nan_is_zero=settings.nan_is_zero)
+
+
+def _prior(parameters: Mapping[str, Entry]) -> Prior:
     priors: dict[Any, Any] = {}
     labels: dict[str, str] = {}
+    keys: dict[Any, str] = {}
     for key, entry in parameters.items():
         names = names_in(key)
+        own = names if len(names) > 1 else names[0]
         with blaming("parameters", key):
             if entry.label and len(entry.label) != len(names):
                 refuse(f"Give one label for each of {', '.join(names)}.", "label")
-            own = {names if len(names) > 1 else names[0]: entry.build()}
-            Model(float, own)  # a bad prior fails here, at its own line
-        priors |= own
+            priors[own], keys[own] = entry.build(), key
         labels |= dict(zip(names, entry.label, strict=False))
     with blaming("parameters"):
-        log_likelihood = bind(functions, priors)
-    order = [name for key in parameters for name in names_in(key)]
-    with blaming("derived"):
-        # A sum of one takes single points and batches alike, whichever the function itself takes.
-        recorded = {name: Sum([function], order) for name, function in (derived or {}).items()}
-    with blaming():
-        return Model(log_likelihood, priors, labels=labels, derived=recorded, nan_is_zero=nan_is_zero)
+        try:
+            return Prior(priors, labels)
+        except BadPrior as error:
+            refuse(str(error), keys[error.key])

@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_type_hints
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, TypeAdapter, field_validator
 
 from ..samplers.driver import ENGINES
-from .settings import Pipeline, blaming, choose
+from .settings import Code, Pipeline, blaming, choose
 
 Engine = Annotated[str, AfterValidator(lambda name: choose("engine", name, ENGINES))]
 COMMON = {"precision": PositiveFloat, "max_calls": PositiveInt, "max_time": PositiveFloat}
@@ -22,6 +22,8 @@ class Sampling(Pipeline):
     max_time: PositiveFloat | None = None
     sampler: dict[Engine, dict[str, Any]] = Field(default_factory=dict)
     nan_is_zero: bool = False
+    named: bool = False
+    constraint: Code | None = None
 
     @field_validator("sampler")
     @classmethod

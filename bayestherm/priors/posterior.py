@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, resample
 from .factor import Factor, Mapped
 from .kinds import Posterior
 from .multivariate import MultivariateNormal
 
+DRAWS, CHECKS = 4000, 400  # of the earlier posterior: for the map, and to evaluate again
+SAME = 0.01  # in ln Lπ
 LEAST_STEP = 0.3  # in z, of a discrete parameter whose posterior sits on one value
 
 
@@ -26,10 +28,23 @@ class Updated(Factor):
         parameters = self.earlier.parameters
         self.size, self.bounds = len(parameters), tuple(np.transpose([p.bounds for p in parameters]))
         self.kind: Any = [parameter.kind for parameter in parameters]
-        z = self.earlier.inverse(state.draws(4000, seed=0))
+        rows = resample(state.weights, DRAWS, np.random.default_rng(0))
+        self._require_its_model(run, rows[:CHECKS])
+        z = self.earlier.inverse(run.theta[rows])
         z = z[np.isfinite(z).all(1)]
         floor = np.diag([LEAST_STEP**2 * (kind == "discrete") for kind in self.kind])
         self.fit = MultivariateNormal(z.mean(0), np.linalg.cholesky(np.cov(z.T) + floor))
+
+    def _require_its_model(self, run: Any, rows: Array) -> None:
+        """The run's Z normalises only the model that made it."""
+        if run.truncated is not None:
+            rows = rows[~run.truncated[rows]]
+        gaps = self.model.log_l(run.theta[rows]) - run.log_l[rows]
+        if run.log_prior is not None:
+            # Next to a pole, θ has lost the digits that ln π depends on.
+            gaps += np.median(self.earlier.log_density(run.theta[rows]) - run.log_prior[rows])
+        if not (np.abs(gaps) <= SAME + 1e-7 * np.abs(run.log_l[rows])).all():
+            raise ValueError("the model is not the one that made the earlier run: its likelihood or prior differs.")
 
     def _update(self, theta: Array, log_prior: Array) -> Array:
         inside = log_prior > -np.inf

@@ -30,6 +30,12 @@ LONG = 200  # gathering a vector this long into a group with others costs more t
 PILOT, MOST_BATCHES = 4096, 2000
 
 
+class BadPrior(ValueError):
+    """A mistake in the prior under one `key` of a model's dict."""
+
+    key: Any
+
+
 @dataclass(frozen=True)
 class Parameter:
     """A free parameter. Its kind is "continuous", "periodic" or "discrete"."""
@@ -90,6 +96,11 @@ class Prior:
         """Indices of the coordinates whose prior is uniform, periodic ones included."""
         axes = [np.arange(self.dim)[where] for where, factor in self.factors if isinstance(factor, maps.Uniform)]
         return np.concatenate([np.zeros(0, dtype=int), *axes])
+
+    @property
+    def parents(self) -> set[str]:
+        """The names of the parameters on which a conditional prior depends."""
+        return {name for _, factor in self.factors if isinstance(factor, Dependent) for name in factor.names}
 
     @cached_property
     def periodic_axes(self) -> Array:
@@ -257,7 +268,8 @@ class Prior:
         graph = {}
         for key, (_, factor) in dependents.items():
             for name in set(factor.names) - set(self.layout.blocks):
-                raise ValueError(f"The prior of {key!r}: {unknown('parameter', name, self.layout.blocks)}")
+                with _blaming(key):
+                    raise ValueError(unknown("parameter", name, self.layout.blocks))
             graph[key] = [owners[name] for name in factor.names if name in owners]
         try:
             return [dependents[key][0] for key in TopologicalSorter(graph).static_order()]
@@ -317,8 +329,10 @@ def _names(key: Any) -> tuple[Any, ...]:
 def _blaming(key: Any) -> Iterator[None]:
     try:
         yield
-    except (TypeError, ValueError, IndexError) as error:
-        raise ValueError(f"The prior of {key!r}: {error}") from error
+    except (TypeError, ValueError, LookupError) as error:
+        mistake = BadPrior(f"The prior of {key!r}: {error}")
+        mistake.key = key
+        raise mistake from error
 
 
 def _entries(priors: Mapping[Any, Any]) -> dict[Any, Entry]:

@@ -35,6 +35,7 @@ def with_prior(run: R, priors: Mapping[Any, Any] | Prior) -> R:
         parameters=prior.parameters,
         proper=prior.proper,
         prior_table=prior.table,
+        prior_error=prior.log_error,
         model=run.model and run.model.with_prior(prior),
         settings=run.settings | {"reweighted": True},
         fit={},

@@ -20,7 +20,7 @@ from ..models import Plugin, build, load_all, names_in
 from ..outcome import Chapter, Figure, Outcome, Part
 from ..priors import Entry, Parameters
 from ..sampling import Engine, Sampling
-from ..settings import Section, Several, blaming, folder_of, refuse
+from ..settings import Code, Section, Several, blaming, folder_of, refuse
 from ..topics import run_files
 from ..topics.data import CONCERNS
 from ..topics.diagnostics import diagnostics
@@ -38,6 +38,7 @@ class Candidate(Section):
     likelihood: Several[Plugin] = ()
     options: dict[str, Any] = Field(default_factory=dict)
     parameters: Parameters = Field(default_factory=dict)
+    constraint: Code | None = None
     odds: PositiveFloat = 1.0
 
 
@@ -61,32 +62,41 @@ class Settings(Sampling):
             plugins, priors = candidate.likelihood or self.likelihood, self.parameters | candidate.parameters
             with blaming(*(("models", name) if candidate.likelihood or candidate.options else ())):
                 functions = load_all(plugins, folder_of(info), candidate.options)
+            own = self.model_copy(update={"constraint": candidate.constraint or self.constraint})
             with blaming("models", name):
-                self._models[name] = self._model(functions, _needed(functions, priors) | candidate.parameters)
+                self._models[name] = own._model(functions, _needed(functions, priors) | candidate.parameters)
             if name == self.tension:
                 labels = [plugin.label or plugin.name for plugin in plugins]
                 if len(labels) != 2 or len({*labels, *self.models}) < len(self.models) + 2:
                     refuse("Tension needs exactly two likelihoods, each with a label of its own.", "tension")
                 for label, function in zip(labels, functions, strict=True):
-                    self._halves[label] = self._model([function], _needed([function], priors))
-        used = {name for model in self._models.values() for name in model.names}
+                    if own.constraint and _needed([function], priors).keys() != _needed(functions, priors).keys():
+                        refuse("Under a constraint, tension needs both likelihoods to take every parameter.", "tension")
+                    self._halves[label] = own._model([function], _needed([function], priors))
+        used = {name for model in self._models.values() for name in model.prior.layout.blocks}
         for key in (key for key in self.parameters if not used.intersection(names_in(key))):
             refuse(f"No model takes this. {unknown('parameter', key, sorted(used))}", "parameters", key)
         return self
 
     def _model(self, functions: Sequence[Function], priors: Mapping[str, Entry]) -> Model:
-        model = build(functions, priors, nan_is_zero=self.nan_is_zero)
+        model = build(functions, priors, self)
         if not model.prior.proper:
             raise ValueError("A comparison needs proper priors: an improper one's arbitrary constant would decide it.")
         return model
 
 
 def _needed(functions: Sequence[Function], priors: Mapping[str, Entry]) -> dict[str, Entry]:
-    """The priors of the parameters that these likelihoods take. One that names none takes all."""
+    """The priors of the parameters that these likelihoods take, and their parents. One that names none takes all."""
     if not all(hasattr(function, "parameters") for function in functions):
         return dict(priors)
     taken = {name for function in functions for name in function.parameters}  # type: ignore[attr-defined]
-    return {key: entry for key, entry in priors.items() if taken.intersection(names_in(key))}
+    taken |= {name.partition("[")[0] for name in taken}
+    while True:
+        needed = {key: entry for key, entry in priors.items() if taken.intersection(names_in(key))}
+        parents = {name for entry in needed.values() for name in entry.parents}
+        if parents <= taken:
+            return needed
+        taken |= parents
 
 
 def analyse(settings: Settings, job: Job) -> Outcome:

@@ -38,7 +38,7 @@ class Settings(Sampling):
     @model_validator(mode="after")
     def _build(self, info: ValidationInfo) -> Settings:
         functions = load_all(self.likelihood, folder_of(info))
-        self._model = model = build(functions, self.parameters, self.derived, self.nan_is_zero)
+        self._model = model = build(functions, self.parameters, self, self.derived)
         for key in ("T", "lam"):
             if (ends := getattr(self, key)) and not ends[0] <= 1 <= ends[1]:
                 refuse("Give the range as [low, high]. It must include 1, which is the posterior.", key)

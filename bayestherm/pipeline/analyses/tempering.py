@@ -50,7 +50,7 @@ class Settings(Sampling):
 
     @model_validator(mode="after")
     def _build(self, info: ValidationInfo) -> Settings:
-        self._model = build(load_all(self.likelihood, folder_of(info)), self.parameters, {}, self.nan_is_zero)
+        self._model = build(load_all(self.likelihood, folder_of(info)), self.parameters, self)
         if not (self._model.prior.proper and self._model.prior.dim):
             refuse("Switching starts from the prior, so it needs a proper prior on a free parameter.", "parameters")
         if not self.T[0] <= 1 < self.T[1] < np.inf:
