@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import math
 import os
 from contextlib import redirect_stdout
 from functools import partial
@@ -15,6 +16,7 @@ import numpy as np
 from ..arrays import Array, effective_size, resample
 from ..run import Run, storage
 from ..run.state import State
+from ..run.summary import vectors
 
 
 def to_getdist(source: Run | State) -> Any:
@@ -65,11 +67,12 @@ def to_arviz(source: Run | State, draws: int | None = None, seed: int | None = 0
     """Equally weighted draws as one chain: `InferenceData` in ArviZ 0.23, and a `DataTree` from 1.0.
 
     By default there are as many draws as effective points. They are in random order, so R̂ and ESS say nothing.
+    A vector is one variable.
     """
     run, weight, keep = _ensemble(source)
     size = int(np.ceil(effective_size(weight))) if draws is None else draws
     rows = keep[resample(weight, size, np.random.default_rng(seed))]
-    columns = _parameters(run, rows)
+    columns = _as_arrays(_parameters(run, rows))
     names = _distinct(["chain", "draw", *(name.replace("/", "_") for name in columns)])[2:]
     groups = {"posterior": {name: x[None] for name, x in zip(names, columns.values(), strict=True)}}
     if run.log_prior is not None:
@@ -115,6 +118,22 @@ def _ensemble(source: Run | State) -> tuple[Any, Array, Array]:
 
 def _parameters(run: Run, rows: Array) -> dict[str, Array]:
     return {name: x[rows] for name, x in (dict(zip(run.names, run.theta.T, strict=True)) | run.derived).items()}
+
+
+def _as_arrays(columns: dict[str, Array]) -> dict[str, Array]:
+    """The elements of each vector or matrix as one array, if they fill it."""
+    arrays = {}
+    for name, elements in vectors(columns).items():
+        indices = (
+            [] if name in columns else [tuple(map(int, element[len(name) + 1 : -1].split(","))) for element in elements]
+        )
+        shape = tuple(i + 1 for i in max(indices, default=()))
+        if indices and math.prod(shape) == len(indices) and sorted(indices) == list(np.ndindex(shape)):
+            ordered = [columns[element] for _, element in sorted(zip(indices, elements, strict=True))]
+            arrays[name] = np.column_stack(ordered).reshape(-1, *shape)
+        else:
+            arrays |= {element: columns[element] for element in elements}
+    return arrays
 
 
 def _distinct(names: list[str]) -> list[str]:

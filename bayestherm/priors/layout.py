@@ -40,6 +40,13 @@ def element_names(name: str, shape: tuple[int, ...]) -> list[str]:
     return [f"{name}[{i}]" for i in range(shape[0])] if shape else [name]
 
 
+def element_labels(label: str, shape: tuple[int, ...]) -> list[str]:
+    """As `element_names`, but a label in LaTeX takes subscripts, and stays one formula."""
+    if not (shape and label.count("$") == 2 and label[0] == label[-1] == "$"):
+        return element_names(label, shape)
+    return [f"${{{label[1:-1]}}}_{{{index[1:-1]}}}$" for index in element_names("", shape)]
+
+
 class Layout:
     """All the parameters in order: free ones, fixed ones, and the last share of each simplex, which the rest imply."""
 

@@ -19,7 +19,7 @@ from .conditional import Dependent, finite_forward
 from .derivatives import Weights
 from .factor import Elementwise, Factor, Mapped, clip
 from .kinds import Conditional, Posterior
-from .layout import Block, Layout, element_names
+from .layout import Block, Layout, element_labels, element_names
 from .normalisation import Constraint
 from .parents import Parents
 from .table import PriorTable
@@ -307,7 +307,7 @@ class Prior:
             raise ValueError(unknown("parameter in labels:", name, known))
         shown: dict[str, str] = {}
         for name, block in self.layout.blocks.items():
-            own = element_names(labels.get(name, name), block.shape)
+            own = element_labels(labels.get(name, name), block.shape)
             shown |= dict(zip(self.names[block.start : block.stop], own, strict=True))
         names = [name for name, free in zip(self.names, self.free, strict=True) if free]
         return tuple(

@@ -64,3 +64,14 @@ def test_a_missing_extra_is_named(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "getdist", None)
     with pytest.raises(ImportError, match=r"bayestherm\[chains\]"):
         bt.io.to_getdist(run)
+
+
+def test_exports_know_vectors():
+    priors = {"v": bt.Vector(stats.norm([0, 50], 1), 2), "w": stats.dirichlet([1, 1, 1]), "R": bt.LKJ(2)}
+    model = bt.Model(lambda t: np.zeros(len(t)), priors, vectorized=True, labels={"v": r"$\nu$"})
+    run = bt.sample(model, seed=1, lam=1, precision=0.1)
+    posterior = bt.io.to_arviz(run, draws=50).posterior
+    assert posterior["v"].shape == (1, 50, 2) and posterior["v"].values[..., 1].min() > 40
+    assert posterior["w"].values.sum(-1) == pytest.approx(np.ones((1, 50)))
+    assert "R[0,1]" in posterior
+    assert bt.io.to_getdist(run).paramNames.parWithName("v[1]").label == r"{\nu}_{1}"
