@@ -103,6 +103,8 @@ def _elementwise(log_density: Any, x: Array) -> Array:
 
 
 def _ordered(given: Ordered) -> Factor:
+    if hasattr(given.prior, "support") and np.ndim(given.prior.support()[0]):
+        raise ValueError("bt.Ordered needs one distribution for all its elements. For others, use constraint=.")
     one = _vector(given.prior, 1, (1,)).factors
     if not (one and isinstance(one[0], maps.Normal | maps.Uniform | maps.Continuous) and one[0].kind == "continuous"):
         raise ValueError("bt.Ordered needs a proper, continuous prior of one variable.")

@@ -20,6 +20,8 @@ from .parents import Parents
 
 FEW_PARENTS = 4  # up to this many are simply moved one at a time
 PATTERN_POINTS = 8  # at which to see which elements follow which parent
+ROUNDING = 1e-5  # allows for a function that computes in single precision
+ROWS = "It gets many points at once, one to a row: write x[:, :1] for x[0], and x.sum(1, keepdims=True) for x.sum()."
 
 
 class Dependent(Factor):
@@ -46,7 +48,7 @@ class Dependent(Factor):
     def try_out(self, parents: Parents, values: Array, z: Array) -> Array:
         """θ at draws of the parents, which also show the kind and range of the distribution."""
         self.parents, self.trials = parents, values[:PATTERN_POINTS].copy()
-        factor = self._factor(self.function, values)  # as it stands, so that SciPy checks its arguments
+        factor = self._factor(self._as_written, values)
         with np.errstate(all="ignore"):
             theta, log_prior, _ = factor.forward(z)
         invalid = np.isnan(theta).any(1) | np.isnan(log_prior)
@@ -54,6 +56,7 @@ class Dependent(Factor):
             named = parents.named(values[invalid])
             place = ", ".join(f"{name} = {value[0].squeeze()}" for name, value in named.items())
             raise ValueError(f"its distribution has invalid arguments at {place}. Is a scale negative there?")
+        self._require_separate_rows(values, z, theta)
         self.kind, self.reach, self.inner = factor.kind, factor.reach, factor.inner
         low, high = (np.broadcast_to(end, z.shape) for end in factor.bounds)
         self.bounds = (
@@ -61,6 +64,22 @@ class Dependent(Factor):
             np.where((high == high[0]).all(0), high[0], np.inf),
         )
         return theta
+
+    def _as_written(self, **values: Array) -> Any:
+        """The function with SciPy's own checks of the arguments."""
+        try:
+            return self.function(**values)
+        except Exception as error:  # users' own code may raise anything
+            raise ValueError(f"its function raised {error!r}. {ROWS}") from error
+
+    def _require_separate_rows(self, values: Array, z: Array, theta: Array) -> None:
+        """`x[0]` or `x.sum()` would make each point's prior depend on the others in its batch."""
+        rows = slice(len(z) // 2, len(z) // 2 + PATTERN_POINTS)
+        with np.errstate(all="ignore"):
+            apart = self.given(values[rows]).forward(z[rows])[0]
+            spread = np.abs(apart - np.median(apart, axis=0)).max(0)
+            if (np.abs(apart - theta[rows]) > ROUNDING * (np.abs(apart) + spread)).any():
+                raise ValueError(f"its distribution at one point depends on the other points, or is random. {ROWS}")
 
     def differentiate(self, values: Array, z: Array, theta: Array, weights: Weights) -> tuple[Array, Array]:
         """The gradient of the weighted function in this factor's z, and in its parents' values at fixed z."""

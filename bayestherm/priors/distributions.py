@@ -29,6 +29,12 @@ def factors_of(given: Any, size: int, rows: int | None = None) -> list[Factor]:
     """
     if hasattr(given, "iccdf"):
         return [_new_style(given, size, rows)]
+    if not hasattr(given, "ppf") and hasattr(given, "rvs"):
+        name = type(given).__name__.removesuffix("_frozen").removesuffix("_gen")
+        raise TypeError(
+            f"{name} is not supported as given. Of several variables, SciPy's multivariate_normal, multivariate_t and "
+            "dirichlet are, with their arguments. For others use bt.LKJ, bt.Density or bt.Joint."
+        )
     if not hasattr(given, "ppf"):
         raise TypeError(
             f"{given!r} is neither a finite number nor a distribution. "

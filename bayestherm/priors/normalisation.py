@@ -44,7 +44,8 @@ def log_mean(weights: Callable[[Array], tuple[Array, Array]], dim: int, most: in
         with np.errstate(invalid="ignore"):
             shares = np.exp(sums[0] - total[0]) - np.exp(sums[1] - total[1])
             hits = np.nan_to_num(np.exp(2 * total[0] - total[2]))
-        error = np.sqrt(NETS) * shares.std(ddof=1)
+        # Every net may count the same number of points and yet be off by a fraction of one.
+        error = np.hypot(np.sqrt(NETS) * shares.std(ddof=1), 1 / max(hits, 1))
         if error < PRECISION or 2 * count * NETS > min(most, MOST_NUMBERS / dim):
             return total[0] - total[1], error, hits, count * NETS
 
@@ -57,7 +58,10 @@ class Constraint:
 
     def __call__(self, theta: Array) -> Array:
         full = self.layout.complete(theta)
-        holds = np.asarray(self.function(full) if self.vectorized else [self.function(point) for point in full])
+        try:
+            holds = np.asarray(self.function(full) if self.vectorized else [self.function(point) for point in full])
+        except Exception as error:  # users' own code may raise anything
+            raise ValueError(f"The constraint raised {error!r}. The model has vectorized={self.vectorized}.") from error
         if holds.shape != (len(theta),) or holds.dtype != bool:
             raise ValueError(
                 f"The constraint must give one True or False for each point, but for {len(theta)} points gave shape "

@@ -18,7 +18,7 @@ from .ensembles import NAT, Block, Ensembles
 from .estimate import Estimate, Source
 from .record import Record
 from .reliability import EXPLORED_AVERAGE, EXPLORED_ENERGY, Standard, pareto_k
-from .summary import Summary, columns_of, covariance, marginal
+from .summary import Summary, columns_of, covariance, marginal, vectors
 
 Sources = ArrayLike | Mapping[str, ArrayLike] | None
 MEASURES = ("flat", "covolume")
@@ -406,6 +406,12 @@ def _sources(run: Record, J: Sources) -> Array:
     if J is None or not names:
         return np.zeros(len(names))
     if isinstance(J, Mapping):
+        groups, J = vectors(names), dict(J)
+        for name in set(J).intersection(groups).difference(names):
+            values, size = np.asarray(J.pop(name), dtype=float), len(groups[name])
+            if values.shape[-1:] not in ((), (size,)):
+                raise ValueError(f"J for {name!r} needs its {size} free elements on the last axis, not {values.shape}.")
+            J |= {element: values[..., i] if values.ndim else values for i, element in enumerate(groups[name])}
         for name in set(J) - set(names):
             raise ValueError(unknown("free parameter", name, names))
         return np.stack(np.broadcast_arrays(*(np.asarray(J.get(name, 0), dtype=float) for name in names)), -1)

@@ -156,7 +156,7 @@ def test_a_long_vector_is_one_factor_with_a_small_table():
     assert prior.table.log_z(np.array([3.0]), np.zeros((1, 4000))) == pytest.approx([exact], abs=1e-3)
 
 
-X = {"x": stats.norm()}
+X, V = {"x": stats.norm()}, {"v": bt.Vector(stats.norm(), 3)}
 
 
 @pytest.mark.parametrize(
@@ -170,6 +170,11 @@ X = {"x": stats.norm()}
         (X | {"v": bt.Conditional(lambda y: stats.norm(y))}, "'v'.*'y'"),
         (X | {"v": bt.Conditional(lambda x: x)}, "must return a distribution"),
         ({"a": bt.Conditional(lambda b: stats.norm(b)), "b": bt.Conditional(lambda a: stats.norm(a))}, "cycle: 'a'"),
+        (V | {"x": bt.Conditional(lambda v: stats.norm(v[0]), 3)}, "'x'.*depends on the other points"),
+        (V | {"x": bt.Conditional(lambda v: stats.norm(v - v.mean()), 3)}, "'x'.*depends on the other points"),
+        (X | {"v": bt.Conditional(lambda x: stats.norm(1 if x > 0 else 0))}, "'v'.*raised.*many points at once"),
+        ({"v": stats.wishart(3, np.eye(2))}, "wishart is not supported"),
+        ({"v": bt.Ordered(stats.norm([0, 1]), 2)}, "one distribution for all"),
         ({"v": bt.Ordered(stats.poisson(3), 2)}, "continuous"),
         ({"v": bt.Vector(stats.norm(), 2), "v[1]": 1.0}, "distinct"),
         ({"v": bt.Density(lambda x: -np.log(x), (1, np.inf))}, "no finite integral"),
@@ -181,7 +186,12 @@ def test_a_mistake_in_a_prior_is_named(priors, message):
 
 
 @pytest.mark.parametrize(
-    ("constraint", "message"), [(lambda t: t[:, 0] > 5, "holds at only"), (lambda t: t[:, 0], "True or False")]
+    ("constraint", "message"),
+    [
+        (lambda t: t[:, 0] > 5, "holds at only"),
+        (lambda t: t[:, 0], "True or False"),
+        (lambda t: t[:, 1] > 0, "raised IndexError"),
+    ],
 )
 def test_a_mistake_in_a_constraint_is_named(constraint, message):
     with pytest.raises(ValueError, match=message):
@@ -221,3 +231,17 @@ def test_the_error_of_a_constraints_share_enters_the_evidence(tmp_path):
     assert_within(state.kl, 0, 0.1)
     assert (state.log_z + state.kl).error < 1e-9
     assert state.log_z.error > replace(state.run, prior_error=0).at().log_z.error
+
+
+@pytest.mark.parametrize("points", [1.0, 5.05, 10.05, 20.95, 511.9])
+def test_a_share_on_which_all_the_nets_agree_still_has_an_error(points):
+    share = points / 512
+    prior = bt.Model(np.sum, {"x": stats.uniform()}, True, constraint=lambda t: t[:, 0] < share).prior
+    assert abs(prior.log_share - np.log(share)) <= 4 * prior.log_error <= 0.002
+
+
+def test_a_source_by_the_name_of_a_vector():
+    run = sample(lambda t: np.zeros(len(t)), V)
+    J = np.array([[0.1, 0.2, -0.3], [0, 0, 0.2]])
+    assert np.array_equal(run.at(J={"v": J}).J, J)
+    assert_within(run.at(J={"v": 0.2}).log_z, 3 * 0.2**2 / 2, 0.03)
