@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from .run.estimate import propagate as propagate
     from .samplers import extend as extend
     from .samplers import sample as sample
+    from .samplers.snapshot import peek as peek
 
 _HOMES = {
     "Conditional": "priors",
@@ -47,6 +48,7 @@ _HOMES = {
     "from_jax": "adapters.jax",
     "load": "run",
     "merge": "merging",
+    "peek": "samplers.snapshot",
     "propagate": "run.estimate",
     "read": "io",
     "sample": "samplers",

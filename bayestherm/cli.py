@@ -130,6 +130,21 @@ def new(folder: Path) -> None:
     _say(write_starter(folder))
 
 
+@main.command()
+@click.argument("path", type=click.Path(exists=True, path_type=Path))
+def peek(path: Path) -> None:
+    """Show how far a job has come, without disturbing it.
+
+    PATH is a checkpoint, or the folder that a pipeline is writing its results to.
+    """
+    from .samplers.snapshot import peek
+
+    files = sorted(path.rglob("*.journal"), key=lambda file: file.stat().st_mtime) if path.is_dir() else [path]
+    if not files:
+        raise click.ClickException(f"{path} holds no checkpoint. Its job has finished, has not begun, or keeps none.")
+    _say("\n\n".join(str(peek(file)) for file in files))
+
+
 @main.command("list")
 def list_() -> None:
     """Show the bundled pipelines and the installed likelihoods."""

@@ -11,14 +11,13 @@ import numpy as np
 
 from .arrays import Array
 from .errors import LikelihoodError, unknown
-from .outputs import GRADIENT, Output, split
+from .outputs import GRADIENT, ZERO, Output, split
 from .priors import Prior
 from .priors.layout import ByName
 from .priors.normalisation import Constraint
 
 Function = Callable[[Any], Any]
 Shape = tuple[int | None, ...]
-ZERO = -1e30  # codes that cannot return −inf use such values for L = 0
 MOST_DESCRIBED, FIRST_DESCRIBED = 200, 20  # a message gives all the parameters of a point, or the first few
 
 
@@ -188,8 +187,6 @@ class Model:
         except ValueError as error:
             raise ValueError(f"{error}, at {self.describe(theta)}.") from None
         values = self._checked(result, rows + shape, theta, what)
-        if by_products and not (values > ZERO).any():  # they may be mere placeholders
-            by_products = {}
         return Output(values if rows else values[None], by_products)
 
     def _read_pair(self, result: Any, rows: tuple[int, ...], shape: Shape, theta: Array, what: str) -> Output:

@@ -10,6 +10,7 @@ import numpy as np
 
 from .arrays import Array
 
+ZERO = -1e30  # codes that cannot return −inf use such values for L = 0
 GRADIENT = "∂ ln L/∂θ"  # names both the function that gives it, and its place among the extras
 
 
@@ -62,6 +63,9 @@ def split(result: Any, rows: tuple[int, ...]) -> tuple[Any, dict[str, Array]]:
     """
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
         return result, {}
+    log_l = np.asarray(result[0])
+    if log_l.dtype.kind == "f" and not (log_l > ZERO).any():  # where L = 0 they may be mere placeholders
+        return log_l, {}
     by_products = {}
     for name, given in result[1].items():
         x = np.asarray(given)

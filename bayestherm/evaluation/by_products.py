@@ -11,13 +11,15 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import warn
-from ..outputs import Output, reshaped
+from ..model import Model
+from ..outputs import ZERO, Output, reshaped
 from ..run.record import Record
 from . import recheck
 from .evaluator import Evaluator, OutOfCalls
 from .points import keys
 
 IN_MEMORY = 2**26  # bytes. Beyond these they wait in a temporary file, since a run may keep few of its calls
+TRIES = 100
 MOST_NUMBERS = 10_000  # at each point, which for 100,000 points is 8 GB
 
 
@@ -102,6 +104,16 @@ class ByProducts:
             if rows.max() >= 0:
                 output[rows[rows >= 0]] = Output(values, extras)[rows >= 0]
         return output
+
+
+def names_of(model: Model) -> list[str]:
+    """The columns that a run of the model will have for by-products, by the first of a few points where L > 0."""
+    theta, log_prior, _ = model.prior.forward(np.random.default_rng(0).normal(size=(TRIES, model.prior.dim)))
+    for point in theta[log_prior > -np.inf]:
+        output = model.evaluate(point[None])
+        if output.values[0] > ZERO:
+            return [own for name, x in output.by_products.items() for own in _elements(name, x.shape[1:])]
+    return []
 
 
 def _elements(name: str, shape: tuple[int, ...]) -> list[str]:

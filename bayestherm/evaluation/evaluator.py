@@ -19,7 +19,7 @@ from ..run.estimate import Estimate
 from ..run.record import Record
 from .checkpoint import Checkpoint
 from .chunks import LIKELIHOODS, Dispatcher
-from .journal import Batch, Journal
+from .journal import Batch, Journal, Replay
 from .points import Points
 from .progress import Progress
 from .threads import one_thread
@@ -52,12 +52,12 @@ class Evaluator:
         max_time: float | None = None,
         workers: int | None = None,
         executor: Executor | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint: str | os.PathLike[str] | Replay | None = None,
         progress: bool | None = None,
         seed: Seed = None,
         settings: Mapping[str, Any] | None = None,
     ) -> None:
-        if not (checkpoint is None or isinstance(checkpoint, str | os.PathLike)):
+        if not (checkpoint is None or isinstance(checkpoint, str | os.PathLike | Replay)):
             raise TypeError(f"checkpoint must be the path of a file, not {checkpoint!r}.")
         self.model, self.max_calls = model, max_calls
         self.max_time = np.inf if max_time is None else max_time
@@ -81,7 +81,8 @@ class Evaluator:
             stack.enter_context(one_thread)
             stack.enter_context(self._progress)
             if self._path is not None:
-                journal = stack.enter_context(closing(Journal(self._path)))
+                given = self._path
+                journal = given if isinstance(given, Replay) else stack.enter_context(closing(Journal(given)))
                 if journal.header and not self._seeded:
                     self.seed = journal.header["exact"]["seed"]
                 settings = {**self._settings, "seed": self.seed}
@@ -104,9 +105,18 @@ class Evaluator:
     @property
     def limit(self) -> str:
         """The limit that ended the run, in words."""
+        if self.max_time == 0:
+            return "the end of the checkpoint"
         if self._late or not self.time_left:
             return f"max_time = {self.max_time:g} s"
         return f"max_calls = {self.max_calls:,.0f}"
+
+    @property
+    def too_soon(self) -> str:
+        """The fault of a run that its limit ended before it had a result."""
+        if self.max_time == 0:
+            return "the job has none yet. Look again later."
+        return f"{self.limit} ran out before there was any result. Raise it."
 
     @contextmanager
     def holding_back(self, calls: int, seconds: float = 0.0) -> Iterator[None]:
@@ -186,7 +196,7 @@ class Evaluator:
 
     def confirm_checkpoint(self, run: Record) -> None:
         """Evaluate again what a finished run took from the checkpoint, by weight. These are not counted."""
-        if self._checkpoint is not None:
+        if self._checkpoint is not None and not isinstance(self._path, Replay):
             self._checkpoint.confirm(run, lambda theta, regrouped=False: self._fresh(theta, "", regrouped).values)
 
     def _fresh(self, theta: Array, name: str, regrouped: bool) -> Output:
@@ -210,6 +220,8 @@ class Evaluator:
             return None
         batch = self._checkpoint.recorded(self._batches, name, z, theta) if self._checkpoint else None
         finished = batch is not None and batch.known.all()  # which a checkpoint gives back however late it is
+        if isinstance(self._path, Replay) and not finished:
+            self.max_time = 0
         if limited and not (finished or self.time_left):
             raise OutOfCalls
         if batch is None and self._checkpoint is not None:

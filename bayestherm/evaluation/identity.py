@@ -19,6 +19,7 @@ from .chunks import LIKELIHOODS, Dispatcher, agree
 from .journal import Batch, Contents, Entry
 
 PROBES = 100  # recorded points at which the likelihood is evaluated again, and as many with L = 0
+MODEL_KEYS = ("parameters", "fixed values", "periodic parameters", "value_and_grad")  # the others are settings
 SAME = 1e-8  # their relative tolerance on the same kind of processor
 
 

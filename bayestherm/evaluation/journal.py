@@ -155,14 +155,14 @@ class Journal(Contents):
     """An open checkpoint, locked against other jobs. Call `begin` before adding to it."""
 
     def _open(self) -> None:
-        from filelock import Timeout
+        from filelock import FileLock, Timeout
 
         storage.check_writable(self.path)
         self.waiting: list[bytes] = []
         self.written = self.synced = time.monotonic()
-        self.reported = False
+        self.reported = self.added = False
         try:
-            self.stack.enter_context(lock(self.path, LOCK_SECONDS))
+            self.stack.enter_context(FileLock(self.path.with_name(f".{self.path.name}.lock"), timeout=LOCK_SECONDS))
         except Timeout:
             raise BlockingIOError(
                 f"The checkpoint {self.path} is in use by another job. Wait for it, or give this one its own file."
@@ -185,7 +185,7 @@ class Journal(Contents):
         self.stack.callback(self._write, sync=True)
 
     def describe(self, stage: str, log_z: Estimate | float | None, total: float | None) -> None:
-        """Keep the engine's report, to be written with the next new values."""
+        """Keep the engine's report, to be written once there are new values: a mere replay leaves the file alone."""
         self.status["stage"], self.reported = stage, True
         if log_z is not None:
             self.status["log_z"] = [float(getattr(log_z, "value", log_z)), float(getattr(log_z, "error", np.nan))]
@@ -202,6 +202,7 @@ class Journal(Contents):
             self._append([_HEAD.pack(_MASKED, *counts), name, own.tobytes(), _bytes(z), _bytes(theta[:, own])])
 
     def add_values(self, position: int, rows: Array, found: Output) -> None:
+        self.added = True
         # The extras go first, so that a file cut short holds no value without them.
         for name, x in found.extras.items():
             head = _HEAD.pack(_EXTRA, position, len(rows), x.ndim - 1, len(name.encode()))
@@ -215,7 +216,7 @@ class Journal(Contents):
         self.waiting += [_FRAME.pack(len(record), zlib.crc32(record)), record]
 
     def _write(self, sync: bool) -> None:
-        if self.waiting and self.reported:
+        if self.reported and (self.waiting or self.added):
             self._append([_HEAD.pack(_STATUS, 0, 0, 0, 0), json.dumps(self.status).encode()])
             self.reported = False
         content, self.waiting = memoryview(b"".join(self.waiting)), []
@@ -239,11 +240,20 @@ class Journal(Contents):
             ) from error
 
 
-def lock(path: Path, seconds: float) -> Any:
-    """The lock of a checkpoint, which raises `filelock.Timeout` if another job holds it for so long."""
-    from filelock import FileLock
+class Replay(Journal):
+    """Another job's checkpoint, to be continued in memory alone, and no further than it goes."""
 
-    return FileLock(path.with_name(f".{path.name}.lock"), timeout=seconds)
+    def _open(self) -> None:
+        Contents._open(self)
+
+    def begin(self, header: dict[str, Any] | None) -> None:
+        pass
+
+    def add_points(self, batch: Batch) -> None:
+        pass
+
+    def add_values(self, position: int, rows: Array, found: Output) -> None:
+        pass
 
 
 def _bytes(array: Any, dtype: str = "<f8") -> bytes:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array
 from ..errors import unknown
+from ..outputs import Output, split
 from ..priors import Prior
 
 Function = Callable[[Array], Any]
@@ -64,13 +65,34 @@ class Likelihood:
         if x.ndim not in (1, 2) or (names is not None and x.shape[-1] != len(names)):
             d, listed = ("d", "") if names is None else (len(names), f" for {', '.join(names)}")
             raise ValueError(f"θ must have shape ({d},) or (n, {d}){listed}, not {x.shape}.")
-        return function(x) if x.ndim == 2 else function(x[None])[0]
+        return function(x) if x.ndim == 2 else _first(function(x[None]))
+
+
+def _first(result: Any) -> Any:
+    """The first point's part of a result, which may hold a gradient or by-products."""
+    if isinstance(result, tuple):
+        return tuple(map(_first, result))
+    return {name: x[0] for name, x in result.items()} if isinstance(result, dict) else result[0]
+
+
+def _gathered(results: Sequence[Any], rows: tuple[int, ...]) -> Output:
+    """A part's ln L and by-products, from its call on a batch, or where `rows` is () from its call at each point."""
+    if not rows and all(isinstance(result, float) for result in results):
+        return Output(np.array(results))
+    parts = []
+    for result in results:
+        log_l, by_products = split(result, rows)
+        values = np.asarray(log_l)
+        if values.shape != rows or values.dtype.kind not in "fiub":
+            raise ValueError(f"A likelihood must return one real number for each point, not {values!r:.80}.")
+        parts.append(Output(values.astype(float).reshape(-1), by_products))
+    return Output.join(parts)
 
 
 class Sum(Likelihood):
     """The likelihood of independent data sets.
 
-    It has `fisher`, `pointwise`, `jacobian`, `chi2` and `dof` if all its parts do. Otherwise they are None.
+    It has `value_and_grad`, `fisher`, `pointwise`, `jacobian`, `chi2` and `dof` if all its parts do, or else None.
     Made by `+`, `bind` and `named`. A part whose parameters have no names takes all of θ.
     """
 
@@ -93,7 +115,7 @@ class Sum(Likelihood):
             slice(None) if own is None else np.array([self.parameters.index(name) for name in own], dtype=int)
             for own in names
         ]
-        for name in ("fisher", "pointwise", "jacobian", "chi2"):
+        for name in ("value_and_grad", "fisher", "pointwise", "jacobian", "chi2"):
             if any(getattr(part, name, None) is None for part in parts):
                 setattr(self, name, None)
         counts: list[Any] = [getattr(part, "dof", None) for part in parts]
@@ -105,23 +127,46 @@ class Sum(Likelihood):
         """Each part, with the columns of θ that it takes."""
         return zip(self.parts, self._columns, strict=True)
 
-    def _each(self, theta: Array, method: str | None = None) -> Iterator[tuple[Any, Array]]:
-        """The columns of θ that each part takes, and its values there."""
+    def _results(self, theta: Array, method: str | None = None) -> Iterator[tuple[Any, list[Any]]]:
+        """The columns of θ that each part takes, and what its one call, or its call at each point, returned."""
         for part, columns in self.pieces():
             function, own = getattr(part, method) if method else part, np.array(theta[:, columns])
-            values = function(own) if getattr(part, "vectorized", False) else [function(row) for row in own]
-            yield columns, np.asarray(values)
+            yield columns, [function(own)] if getattr(part, "vectorized", False) else [function(row) for row in own]
+
+    def _each(self, theta: Array, method: str) -> Iterator[tuple[Any, Array]]:
+        """The columns of θ that each part takes, and its values there."""
+        for part, (columns, results) in zip(self.parts, self._results(theta, method), strict=True):
+            yield columns, np.asarray(results[0] if getattr(part, "vectorized", False) else results)
 
     def __call__(self, theta: ArrayLike) -> Any:
         return self._apply(self._log_l, theta)
 
-    def _log_l(self, theta: Array) -> Array:
-        total = np.zeros(len(theta))
-        for _, values in self._each(theta):
-            if values.shape != total.shape or values.dtype.kind not in "fiub":
-                raise ValueError(f"A likelihood must return one real number for each point, not {values!r:.80}.")
-            total += values
-        return total
+    def value_and_grad(self, theta: ArrayLike) -> Any:
+        """ln L, and the sum of the parts' gradients: shape (..., d)."""
+
+        def total(x: Array) -> Any:
+            results, gradient = [], np.zeros(x.shape)
+            for columns, own in self._results(x, "value_and_grad"):
+                values, slopes = zip(*own, strict=True)
+                results.append(values)
+                gradient[:, columns] += np.reshape(slopes, gradient[:, columns].shape)
+            return self._added(results, len(x)), gradient
+
+        return self._apply(total, theta)
+
+    def _log_l(self, theta: Array) -> Any:
+        return self._added([own for _, own in self._results(theta)], len(theta))
+
+    def _added(self, results: Sequence[Sequence[Any]], count: int) -> Any:
+        """The sum of the parts' ln L, beside their by-products if they have any."""
+        total, by_products = np.zeros(count), dict[str, Array]()
+        for part, own in zip(self.parts, results, strict=True):
+            output = _gathered(own, (count,) if getattr(part, "vectorized", False) else ())
+            for name in by_products.keys() & output.extras.keys():
+                raise ValueError(f"Two of the likelihoods have a by-product {name!r}. Rename one.")
+            total += output.values
+            by_products |= output.extras
+        return (total, by_products) if by_products else total
 
     def chi2(self, theta: ArrayLike) -> Any:
         """The sum of the parts' χ²."""
@@ -158,7 +203,7 @@ class Sum(Likelihood):
 def named(function: Function, parameters: Iterable[str]) -> Sum:
     """A log-likelihood with names for its parameters, in the order that it takes them, so that it can be added.
 
-    The function's attributes `vectorized`, `chunk_size`, `fisher` and `pointwise` are used, as they are without names.
+    The function's attributes, such as `vectorized` and `fisher`, are used as they are without names.
     """
     if hasattr(function, "parameters"):
         raise ValueError(f"This likelihood's parameters already have names: {function.parameters}.")

@@ -160,7 +160,7 @@ def _sample(
         except (NoResult, NoisyLikelihood) as reason:
             draws = _nothing(evaluator, str(reason))
         except OutOfCalls:
-            draws = _nothing(evaluator, f"{evaluator.limit} ran out before there was any result. Raise it.")
+            draws = _nothing(evaluator, evaluator.too_soon)
         run = _with_unresolved(draws, evaluator).as_run(model, engine)
         fault = safeguards.after(run)
         derived = safeguards.by_products.columns(run) | derived_columns(evaluator, run)

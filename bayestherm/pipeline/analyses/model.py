@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, ValidationInfo, model_validator
 
 from ...errors import LikelihoodError, unknown
+from ...evaluation import by_products
 from ...model import Function, Model
 from ...run import Run
 from ...run.record import Support
@@ -49,6 +50,8 @@ class Settings(Sampling):
             with blaming("derived", name):
                 _try_out(model, function)
         drawable = [*(p.name for p in model.prior.parameters), *model.derived]
+        if set(self.corner) - set(drawable):
+            drawable += by_products.names_of(model)
         for name in set(self.corner) - set(drawable):
             refuse(unknown("free or derived parameter", name, drawable), "corner")
         return self
