@@ -9,12 +9,12 @@ import numpy as np
 from ..arrays import Array
 from ..errors import warn
 from ..model import Model
-from ..outputs import GRADIENT
+from ..outputs import GRADIENT, Output
 from . import recheck
 from .chunks import agree
 from .evaluator import Evaluator
 
-POINTS, CANDIDATES = 3, 24  # each point is checked along a random direction of its own
+POINTS, CANDIDATES = 3, 60  # each point is checked along a random direction of its own
 SPREAD = 0.6  # of the points in z: inside the prior's bulk, where ln L has more digits left
 STEP = 3e-3  # the change in ln L that each parameter's step is to make, and its largest length in z
 STENCIL = np.array([-2.0, -1.0, 1.0, 2.0])
@@ -43,8 +43,8 @@ def check(evaluator: Evaluator, precision: float) -> None:
     model, rng = evaluator.model, np.random.default_rng(0)
     z = SPREAD * rng.normal(size=(CANDIDATES, model.prior.dim))
     theta, log_prior, _ = model.prior.forward(z)
-    z, theta = z[log_prior > -np.inf][:POINTS], theta[log_prior > -np.inf][:POINTS]
-    plain, both = evaluator.probe_output(theta), evaluator.probe_output(theta, GRADIENT)
+    z, theta, plain = _first_points(evaluator, z[log_prior > -np.inf], theta[log_prior > -np.inf])
+    both = evaluator.probe_output(theta, GRADIENT)
     difference = value_difference(model, theta, plain.values, both.values, precision, far=True)
     if difference:
         raise ValueError(f"No run was made, because {difference}")
@@ -62,6 +62,14 @@ def check(evaluator: Evaluator, precision: float) -> None:
                 "That cannot bias the result, but the run may be slow or give none."
             )
             return
+
+
+def _first_points(evaluator: Evaluator, z: Array, theta: Array) -> tuple[Array, Array, Output]:
+    """The first few of these points, or the next few for as long as L = 0 at them all."""
+    plain = evaluator.probe_output(theta[:POINTS])
+    if (plain.values > -np.inf).any() or len(z) <= POINTS or evaluator.calls_left < 2 * (evaluator.probes + CALLS):
+        return z[:POINTS], theta[:POINTS], plain
+    return _first_points(evaluator, z[POINTS:], theta[POINTS:])
 
 
 def value_difference(

@@ -164,6 +164,14 @@ def test_one_wrong_entry_in_2000_is_named(index, factor):
         assert check(with_gradient(wrong, parts.priors)) < 130
 
 
+def test_the_check_looks_for_points_where_the_likelihood_is_not_zero():
+    def wrong(x):
+        return np.where(x[:, 0] > 0.7, -x[:, 0], -np.inf), np.ones(x.shape)
+
+    with pytest.warns(bt.ReliabilityWarning, match="∂x is 1 where finite differences give -1"):
+        check(with_gradient(wrong, {"x": stats.norm()}))
+
+
 @pytest.mark.parametrize("other", [lambda x: both(x)[0] + 0.01, lambda x: -both(x)[0]])
 def test_another_value_is_refused(other):
     with pytest.raises(ValueError, match="must be the same function"):
