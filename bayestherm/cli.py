@@ -92,15 +92,25 @@ def _say(text: str) -> None:
 @main.command()
 @click.argument("pipeline")
 @click.option("--engine", metavar="NAME", help="Use only this engine: adaptive, emcee or dynesty.")
+@click.option(
+    "--supernovae",
+    type=(str, click.Path(exists=True, dir_okay=False), click.Path(exists=True, dir_okay=False)),
+    multiple=True,
+    metavar="NAME TABLE COVARIANCE",
+    help="Compare the models of a pipeline such as desi with these supernovae too.",
+)
 @shared
-def run(pipeline: str, **options: Any) -> None:
+def run(pipeline: str, supernovae: list[tuple[str, str, str]], **options: Any) -> None:
     """Run PIPELINE: a TOML file, or the name of a bundled one.
 
     After a kill or Ctrl-C, the same command continues where it stopped.
     """
     from .pipeline import run
 
-    _perform(run, pipeline, **options)
+    further = {name: files for name, *files in supernovae}
+    if len(further) < len(supernovae):
+        raise click.UsageError("Give each set of --supernovae a name of its own.")
+    _perform(run, pipeline, supernovae=further, **options)
 
 
 @main.command()

@@ -48,8 +48,24 @@ def test_models_along_lambda(runs):
 def test_tiny_evidences_and_odd_names_print(runs):
     result = bt.compare.models({"<b>": measure(2.0, constant=-1e6), "plain": runs["wide"]}, "plain")
     assert result.probability["plain"].value == 1
-    assert "plain" in repr(result)
+    assert "plain" in repr(result) and "10^-434294.5" in repr(result)
+    assert_within(result.log_probability["<b>"], -1e6, 0.02)
     assert "&lt;b&gt;" in result._repr_html_()
+
+
+def test_every_pair_by_evidence_and_by_best_fit():
+    """y = (2, 3) with unit noise, and means that are 0 or have the prior N(0, 10²)."""
+    wide = stats.norm(0, 10)
+    priors = {"one": {"a": wide, "b": 0}, "other": {"a": 0, "b": wide}, "both": {"a": wide, "b": wide}}
+    models = {key: bt.Model(lambda x: -((x - [2, 3]) ** 2).sum(1) / 2, own, True) for key, own in priors.items()}
+    result = bt.compare.models({key: bt.sample(models[key], seed=i, lam=1) for i, key in enumerate(models)})
+    assert [row[:2] for row in result.pairs().rows] == [["other", "one"], ["both", "one"], ["both", "other"]]
+    pair = result.pair("both")
+    assert (pair.delta_chi2, pair.sigma, pair.extra) == pytest.approx((-9, 3, 1), abs=1e-3)
+    assert_within(pair.penalty, np.log(101) / 2 + 4.5 / 101, 0.02)
+    assert result.pair("other", "both").sigma == pytest.approx(2, abs=1e-3)
+    assert np.isnan(result.pair("other").sigma)  # neither lies inside the other
+    assert "Every pair" in repr(result) and "Wilks" in result.latex()
 
 
 @pytest.mark.parametrize("y", [2.0, 40.0])

@@ -3,76 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from itertools import cycle
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import normalise
+from ..arrays import Array
 from ..errors import unknown, warn
 from ..run import Run
-from ..run.display import Printable, Table
+from ..run.display import Printable, Table, probability
 from ..run.estimate import Estimate, propagate
 from .checks import check_data, check_tension, require_evidence
+from .results import Comparison, Pair
+from .significance import log_tail, sigma
 
-__all__ = ["Comparison", "Tension", "log_bayes", "models", "tension"]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Printable):
-    """Models of the same data. Each quantity is a dict by model, of estimates with the shape of `lam`.
-
-    Attributes
-    ----------
-    log_z
-        The log evidence, which is `fit` − `kl`.
-    fit, kl
-        The Occam split: λ⟨ln L⟩, and the Kullback–Leibler divergence from the prior that was paid for it.
-    log_bayes
-        The log Bayes factor over the `reference` model.
-    probability
-        The posterior probability of each model, among these.
-    runs
-        What was compared.
-    """
-
-    reference: str
-    lam: Any
-    log_z: dict[str, Estimate]
-    fit: dict[str, Estimate]
-    kl: dict[str, Estimate]
-    log_bayes: dict[str, Estimate]
-    probability: dict[str, Estimate]
-    runs: dict[str, Run] = field(default_factory=dict)
-
-    @property
-    def delta_chi2(self) -> dict[str, float]:
-        """−2 ln L at each model's highest likelihood, less the reference's. It is negative for a better fit.
-
-        The first use optimises, through `run.best`, and the table then shows it. It is NaN where that fails.
-        """
-        points = {name: run.best.likelihood for name, run in self.runs.items()}
-        chi2 = {name: -2 * point.log_l if point.refined else np.nan for name, point in points.items()}
-        return {name: value - chi2[self.reference] for name, value in chi2.items()}
-
-    def table(self) -> Table:
-        columns = {"ln Z": self.log_z, "fit": self.fit, "KL": self.kl}
-        columns |= {"ln B": self.log_bayes, "probability": self.probability}
-        states = list(zip(np.ndindex(np.shape(self.lam)), range(20), strict=False))
-        rows = [
-            [name, f"{np.asarray(self.lam)[i]:g}", *(column[name][i] for column in columns.values())]
-            for i, _ in states
-            for name in self.log_z
-        ]
-        more = np.size(self.lam) - len(states)
-        note = f"and {more:,} more values of λ" if more else ""
-        header = ["model", "λ", *columns]
-        if self.runs and all("likelihood" in run.optima for run in self.runs.values()):
-            header, delta_chi2 = [*header, "Δχ²"], self.delta_chi2
-            rows = [[*row, f"{x:.2f}"] for row, x in zip(rows, cycle(delta_chi2.values()), strict=False)]
-        return Table(header, rows, f"Models compared with {self.reference}; ln Z = fit − KL", note)
+__all__ = ["Comparison", "Pair", "Tension", "log_bayes", "models", "tension"]
 
 
 def log_bayes(run: Run, reference: Run, lam: ArrayLike = 1.0) -> Estimate:
@@ -116,7 +61,8 @@ def models(
     states = {name: run.at(lam=lam) for name, run in runs.items()}
     log_z = {name: state.log_z for name, state in states.items()}
     kl = {name: state.kl for name, state in states.items()}
-    shares = propagate(lambda *each: normalise(np.stack(each, -1) + np.log(weights)), *log_z.values())
+    log_shares = propagate(lambda *each: _log_shares(np.stack(each, -1) + np.log(weights)), *log_z.values())
+    log_probability = {name: log_shares[..., i] for i, name in enumerate(runs)}
     return Comparison(
         reference,
         states[reference].lam,
@@ -124,9 +70,17 @@ def models(
         fit={name: log_z[name] + kl[name] for name in runs},
         kl=kl,
         log_bayes={name: log_z[name] - log_z[reference] for name in runs},
-        probability={name: shares[..., i] for i, name in enumerate(runs)},
+        probability={name: propagate(np.exp, x) for name, x in log_probability.items()},
+        log_probability=log_probability,
         runs=dict(runs),
     )
+
+
+def _log_shares(log_weights: Array) -> Array:
+    """Normalised along the last axis. The leader's logarithm keeps its digits, however near 0 it is."""
+    gaps = log_weights - log_weights.max(-1, keepdims=True)
+    others = np.sort(np.exp(gaps), -1)[..., :-1].sum(-1, keepdims=True)
+    return gaps - np.log1p(others)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -143,8 +97,8 @@ class Tension(Printable):
         The suspiciousness, ln R − information.
     dimension
         d_a + d_b − d_joint, where d = 2 Var(ln L): the number of directions that both data sets constrain.
-    p, sigma
-        The chance of a worse ln S if the data agree, and its two-sided normal equivalent.
+    p, sigma, log_p
+        The chance of a worse ln S if the data agree, its two-sided normal equivalent, and its logarithm.
         They take d − 2 ln S to be χ² with d degrees of freedom, as it is for Gaussian posteriors.
     """
 
@@ -154,10 +108,12 @@ class Tension(Printable):
     dimension: Estimate
     p: Estimate
     sigma: Estimate
+    log_p: Estimate
 
     def table(self) -> Table:
-        row = [self.log_r, self.information, self.log_s, self.dimension, self.p, self.sigma]
-        return Table(["ln R", "information", "ln S", "dimension", "p", "σ"], [row], "Tension between two data sets")
+        row = [self.log_r, self.information, self.log_s, self.dimension, probability(self.log_p.value), self.sigma]
+        header = ["ln R", "information", "ln S", "dimension", "p", "σ"]
+        return Table(header, [row], "Tension between two data sets", "± is the sampling error.")
 
 
 def tension(a: Run, b: Run, joint: Run) -> Tension:
@@ -174,25 +130,10 @@ def tension(a: Run, b: Run, joint: Run) -> Tension:
     log_s, dimension = log_r - information, first.dimension + second.dimension - both.dimension
     log_p = Estimate(np.nan)
     if dimension.value > max(3 * dimension.error, 1e-3):
-        log_p = propagate(_log_tail, dimension - 2 * log_s, dimension)
+        log_p = propagate(log_tail, dimension - 2 * log_s, dimension)
     elif not np.isnan(dimension.value):
         warn(
             f"p and σ are NaN: the shared dimension, {dimension}, is not clearly positive. The data sets constrain no "
             "common direction, a posterior is far from Gaussian, or the runs need more precision."
         )
-    return Tension(log_r, information, log_s, dimension, propagate(np.exp, log_p), propagate(_sigma, log_p))
-
-
-def _log_tail(chi2: float, dimension: float) -> float:
-    """ln P(χ² > chi2), by its asymptotic form where P underflows."""
-    from scipy import special
-
-    a, x = max(dimension, 1e-6) / 2, max(chi2, 0) / 2
-    p = special.gammaincc(a, x)
-    return np.log(p) if p > 1e-300 else a * np.log(x) - x - special.gammaln(a) - np.log(x + 1 - a)
-
-
-def _sigma(log_p: float) -> float:
-    from scipy import special
-
-    return abs(special.ndtri_exp(log_p - np.log(2)))
+    return Tension(log_r, information, log_s, dimension, propagate(np.exp, log_p), propagate(sigma, log_p), log_p)

@@ -52,6 +52,11 @@ def load_all(
     return functions
 
 
+def data_sets(function: Any) -> list[Any]:
+    """The likelihoods that a sum is made of."""
+    return [leaf for part in function.parts for leaf in data_sets(part)] if isinstance(function, Sum) else [function]
+
+
 def names_in(key: str) -> tuple[str, ...]:
     """The key of a joint prior lists its parameters: "a, b"."""
     return tuple(name.strip() for name in key.split(","))

@@ -49,13 +49,17 @@ class Outcome:
         where an `Estimate` becomes the two columns NAME and NAME_error.
     failed
         No run gave a result. The folder is written all the same, since it says why.
+    references
+        The keys in data/references.bib of the methods that were used. Those of the data and engines are added.
     """
 
     summary: Mapping[str, Any] = field(default_factory=dict)
     chapters: Sequence[Chapter] = ()
     files: Mapping[str, Callable[[Path], object] | Mapping[str, Any]] = field(default_factory=dict)
     failed: bool = False
+    references: Sequence[str] = ()
 
     def __add__(self, other: Outcome) -> Outcome:
         summary, files = {**self.summary, **other.summary}, {**self.files, **other.files}
-        return Outcome(summary, [*self.chapters, *other.chapters], files, self.failed or other.failed)
+        chapters, references = [*self.chapters, *other.chapters], [*self.references, *other.references]
+        return Outcome(summary, chapters, files, self.failed or other.failed, references)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import tomllib
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
@@ -66,8 +66,8 @@ def parse(path: Path) -> tuple[str, dict[str, Any]]:
         ) from error
 
 
-def read(name: str | PathLike[str]) -> PipelineFile:
-    """A pipeline, with its likelihoods loaded and every setting checked."""
+def read(name: str | PathLike[str], supernovae: Mapping[str, Sequence[str]] | None = None) -> PipelineFile:
+    """A pipeline, with its likelihoods loaded and every setting checked. `supernovae` joins its table of that name."""
     path = find(name)
     text, document = parse(path)
     try:
@@ -75,6 +75,10 @@ def read(name: str | PathLike[str]) -> PipelineFile:
             given = next((value for key, value in document.items() if key.casefold() == "analysis"), "model")
             known = (module.name for module in iter_modules(analyses.__path__))
             analysis = import_module(f".{choose('analysis', given, known)}", analyses.__name__)
+        if supernovae:
+            if "supernovae" not in analysis.Settings.model_fields:
+                raise ValueError(f'{path} takes no further supernovae. Only analysis = "datasets" does, as in desi.')
+            document["supernovae"] = {**document.get("supernovae", {}), **supernovae}
         settings = analysis.Settings.model_validate(document, context={"folder": path.resolve().parent})
     except ValidationError as error:
         raise ValueError("\n".join(_explain(path, text, fault) for fault in error.errors()[:10])) from error

@@ -6,7 +6,7 @@ import platform
 import shlex
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from .. import __version__
 from ..errors import ReliabilityWarning
 from ..run import Run
 from ..samplers.driver import ENGINES
-from . import writing
+from . import paper, writing
 from .folder import SUMMARY, Folder, claim, default_path, unused
 from .job import Job
 from .outcome import Outcome
@@ -56,22 +56,31 @@ class Task:
     source: str = ""
 
 
-def run(pipeline: str | PathLike[str], out: str | PathLike[str] | None = None, **options: Any) -> Finished:
+def run(
+    pipeline: str | PathLike[str],
+    out: str | PathLike[str] | None = None,
+    *,
+    supernovae: Mapping[str, Sequence[str | PathLike[str]]] | None = None,
+    **options: Any,
+) -> Finished:
     """Run a pipeline file, or a bundled pipeline by name, as `bayestherm run` does.
 
     Parameters
     ----------
     out
         The folder for the results. The default is a new one under results/.
+    supernovae
+        For a pipeline of several data sets, such as `desi`: further supernovae, as a table and a covariance by name.
     options
         `engine`, `seed`, `max_time`, `pdf`, `overwrite`, `restart`, `checkpoint`, `workers`, `executor` and `progress`.
     """
-    file = read(pipeline)
+    further = {key: [str(Path(x).expanduser().absolute()) for x in paths] for key, paths in (supernovae or {}).items()}
+    file = read(pipeline, further)
     settings, name = file.settings, file.path.stem
     task = Task(
         name,
         settings.title or name,
-        ["run", str(pipeline)],
+        ["run", str(pipeline), *(word for key, paths in further.items() for word in ("--supernovae", key, *paths))],
         settings.seed,
         lambda job: file.analysis.analyse(settings, job),
         settings.description,
@@ -106,6 +115,7 @@ def carry_out(
     with claim(path, overwrite, restart) as folder, _collecting_warnings() as warned, _rescuing(runs, folder):
         checkpoints = folder.checkpoints if checkpoint else None
         outcome = task.compute(Job(seed, engine, parallel, checkpoints, progress, max_time, runs))
+        outcome += paper.files(outcome, task.title, runs.values())
         unwritten = writing.write_files(outcome, folder.draft)
         images = writing.write_figures(outcome, folder.draft, pdf)
         about = {

@@ -83,7 +83,7 @@ class Table:
             for row in (self.header, *self.rows)
         )
         caption = latex.escape(" ".join(filter(None, [self.title and f"{self.title.rstrip('.')}.", self.note])))
-        lines = [r"\begin{table}[htbp]", r"\centering", *[f"\\caption{{{caption}}}"] * bool(caption)]
+        lines = [r"\begin{table}[htbp]", r"\centering", *[f"\\caption{{{caption}}}\\smallskip"] * bool(caption)]
         lines += [r"\renewcommand{\arraystretch}{1.3}", f"\\begin{{tabular}}{{{'l' * len(self.header)}}}"]
         return "\n".join([*lines, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}", r"\end{table}"])
 

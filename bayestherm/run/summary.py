@@ -18,10 +18,11 @@ from .record import Record
 TILE = 2**13  # points handled at once, which stay in a processor's cache
 LEVELS = {"median": 0.5, "low": 0.158655, "high": 0.841345, "low95": 0.025, "high95": 0.975}
 LEVELS |= {"lower_limit": 0.05, "upper_limit": 0.95}
-WALL = float(np.exp(-(1.96**2) / 2))  # of the peak density: where a Gaussian's 95% interval ends
+WALL_68, WALL_95 = np.exp(-0.5), np.exp(-(1.96**2) / 2)  # of its peak: a Gaussian's density where these intervals end
+EVEN = 0.07  # the relative difference up to which the two sides of an interval are quoted as one
 LONGEST_VECTOR, ENDS = 12, 3  # a longer one is printed by so many elements from each end
 CIRCLE_BINS, CIRCLE_BLUR = 360, 6.0
-NOTE = "Intervals are central and credible. The sampling error is that of the median or limit, and is no width."
+NOTE = "Credible intervals, one-sided at a wall of the prior. The sampling error is that of the median or limit."
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,8 @@ class Marginal:
         The central 68% and 95% intervals.
     lower_limit, upper_limit
         The one-sided 95% limits.
-    meets_lower, meets_upper
-        Whether the density is still high at that bound of the prior, so that only a limit on the other side is fair.
+    at_lower, at_upper
+        The density at each bound of the prior, over its peak. Where that is high, only a one-sided limit is fair.
     """
 
     mean: Estimate
@@ -47,8 +48,8 @@ class Marginal:
     high95: Estimate
     lower_limit: Estimate
     upper_limit: Estimate
-    meets_lower: bool
-    meets_upper: bool
+    at_lower: float
+    at_upper: float
     label: str
 
     def _write(self, x: float) -> str:
@@ -61,16 +62,32 @@ class Marginal:
             return f"{round(x, -last) + 0:.{max(-last, 0)}f}"
         return f"{x:.{np.clip(int(np.floor(np.log10(max(abs(x), 10.0**last)))) - last, 0, 16)}e}"
 
+    @property
+    def _walls(self) -> int:
+        """How many of them the 95% interval meets."""
+        return int(self.at_lower > WALL_95) + int(self.at_upper > WALL_95)
+
+    @property
+    def _is_limit(self) -> bool:
+        return self._walls == 1 and max(self.at_lower, self.at_upper) > WALL_68
+
+    @property
+    def _limit(self) -> tuple[str, Estimate]:
+        return ("<", self.upper_limit) if self.at_lower > self.at_upper else (">", self.lower_limit)
+
     def quoted(self) -> Cell:
-        """What to quote: the median with its 68% interval, or a 95% limit where the posterior meets one wall."""
-        if self.meets_lower != self.meets_upper:
-            sign, limit = ("<", self.upper_limit) if self.meets_lower else (">", self.lower_limit)
-            return Cell(f"{sign} {self._write(limit.value)} (95%)", f"${sign} {_math(self._write(limit.value))}$ (95%)")
+        """What to quote: the median with its 68% interval, or a 95% limit where that interval would meet a wall."""
+        if self._is_limit:
+            sign, limit = self._limit[0], self._write(self._limit[1].value)
+            return Cell(f"{sign} {limit} (95%)", f"${sign} {_math(limit)}$ (95%)")
         middle = self.median.value
-        value, up, down = map(self._write, (middle, self.high.value - middle, middle - self.low.value))
+        sides = np.array([self.high.value - middle, middle - self.low.value])
+        if np.ptp(sides) < EVEN * sides.mean():
+            sides[:] = sides.mean()
+        value, up, down = map(self._write, (middle, *sides))
         if not np.isfinite(middle) or self.sd.value == 0:
             return Cell(value, value)
-        remark = " (fills its prior)" * self.meets_lower
+        remark = " (fills its prior)" * (self._walls == 2)
         if up == down:
             return Cell(f"{value} ± {up}{remark}", f"${_math(value)} \\pm {_math(up)}${remark}")
         return Cell(
@@ -78,10 +95,10 @@ class Marginal:
         )
 
     def _row(self) -> list[object]:
-        leading, interval = self.median, f"{self._write(self.low95.value)} to {self._write(self.high95.value)}"
-        if self.meets_lower != self.meets_upper:
-            leading, interval = self.upper_limit if self.meets_lower else self.lower_limit, "meets a wall"
-        error = f"{leading.error:.2g}"
+        interval = f"{self._write(self.low95.value)} to {self._write(self.high95.value)}"
+        if self._walls == 1:
+            interval = f"{self._limit[0]} {self._write(self._limit[1].value)}"
+        error = f"{(self._limit[1] if self._is_limit else self.median).error:.2g}"
         return [self.quoted(), interval, self._write(self.mean.value), self._write(self.sd.value), error]
 
 
@@ -194,11 +211,11 @@ def marginal(run: Record, name: str, x: Array, weight: Array) -> Marginal:
     parameter = next((p for p in run.parameters if p.name == name), Parameter(name, name))
     peak = 0.2 / (np.min(quantile(np.linspace(0.2, 1, 17)) - quantile(np.linspace(0, 0.8, 17))) + 1e-300)
     lower, upper = (
-        parameter.kind == "continuous" and _density_at(wall, float(inner), x, weight) > WALL * float(peak)
+        _density_at(wall, float(inner), x, weight) / float(peak) if parameter.kind == "continuous" else 0.0
         for wall, inner in zip(parameter.bounds, quantile(np.array([0.025, 0.975])), strict=True)
     )
     estimates = {key: estimate(stack) for key, stack in stacks.items()}
-    return Marginal(**estimates, meets_lower=lower, meets_upper=upper, label=parameter.label)
+    return Marginal(**estimates, at_lower=lower, at_upper=upper, label=parameter.label)
 
 
 def _density_at(wall: float, inner: float, x: Array, weight: Array) -> float:
@@ -207,4 +224,4 @@ def _density_at(wall: float, inner: float, x: Array, weight: Array) -> float:
     if not 0 < width < np.inf:
         return 0.0
     near, far = (float(weight @ (np.abs(x - wall) <= reach)) / reach for reach in (width, 2 * width))
-    return float(2 * near - far)
+    return max(float(2 * near - far), 0.0)

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 
 import numpy as np
 import pytest
@@ -62,3 +63,23 @@ def test_dark_energy(tmp_path):
     for key in ("log_r", "log_s"):
         assert_within(summary["tension"][key], exact["tension_in_lcdm"][key], 0.02)
     assert len({bt.load(file).seed for file in tmp_path.glob("*.h5")}) == 5
+
+
+def test_desi(tmp_path):
+    """Against a likelihood written apart from this one, and DESI's own Δχ² = −8.0 (2.4σ) without supernovae."""
+    summary = summary_of("desi", tmp_path)
+    table = {
+        "desi_cmb": (-0.53, -7.9, (-0.443, 0.216), (-1.67, 0.63)),
+        "desi_cmb_union3": (1.35, -13.7, (-0.678, 0.090), (-1.03, 0.31)),
+    }
+    for data, (log_bayes, delta_chi2, *pairs) in table.items():
+        assert summary["log_bayes"][data].value == pytest.approx(log_bayes, abs=0.15)
+        assert summary["delta_chi2"][data] == pytest.approx(delta_chi2, abs=0.2)
+        for name, (mean, sd) in zip(("w0", "wa"), pairs, strict=True):
+            found = summary["parameters"][data]["w0wa"][name]
+            assert (found["mean"].value, found["sd"].value) == pytest.approx((mean, sd), abs=0.15 * sd)
+    assert summary["sigma"]["desi_cmb"] == pytest.approx(2.4, abs=0.05)
+    assert {file.stem for file in tmp_path.glob("*.png")} == {"corner", "bayes_factors", "fit_and_penalty"}
+    cited = re.findall(r"^@\w+\{(\w+),", (tmp_path / "references.bib").read_text(encoding="utf-8"), re.M)
+    assert {"bayestherm", "DESI2025", "Lemos2023", "Rubin2023", "Lewis2000", "Wilks1938"} <= set(cited)
+    assert "Suzuki2012" not in cited

@@ -64,7 +64,12 @@ def test_a_finished_run_is_replaced_only_on_request(tmp_path):
     assert summary(tmp_path)["x"] == 1
     carry(tmp_path, x=3, overwrite=True)
     assert summary(tmp_path)["x"] == 3
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["report.html", "summary.json"]
+    assert sorted(file.name for file in tmp_path.iterdir()) == [
+        "references.bib",
+        "report.html",
+        "summary.json",
+        "tables.tex",
+    ]
 
 
 def test_without_a_folder_each_run_gets_its_own(tmp_path, monkeypatch):

@@ -73,8 +73,9 @@ def summary_of(law, bounds=(-np.inf, np.inf), kind="continuous"):
         (stats.norm(0, 0.0999), (-np.inf, np.inf), "0.00 ± 0.10"),
         (stats.norm(2.1e-9, 3e-11), (0, 1), "2.100e-09 ± 3.0e-11"),
         (stats.halfnorm(), (0, 10), "< 1.96 (95%)"),
-        (stats.truncnorm(-9, 1), (-9, 1), "> -1.73 (95%)"),
-        (stats.truncnorm(-2.6, 9), (-2.6, 9), "0.01 +1.00 -0.99"),
+        (stats.truncnorm(-9, 0.5), (-9, 0.5), "> -1.82 (95%)"),
+        (stats.truncnorm(-1.5, 9), (-1.5, 9), "0.08 +0.96 -0.87"),
+        (stats.truncnorm(-2.6, 9), (-2.6, 9), "0.01 ± 0.99"),
         (stats.uniform(), (0, 1), "0.50 ± 0.34 (fills its prior)"),
     ],
 )
@@ -83,6 +84,11 @@ def test_what_is_quoted(law, bounds, text):
     assert summary["x"].quoted().text == text
     assert text in repr(summary) and "sampling error" in repr(summary)
     assert latex.label(summary["x"].quoted().typeset).startswith("$")
+
+
+def test_a_wall_that_only_the_wider_interval_meets():
+    law = stats.truncnorm(-1.5, 9)
+    assert summary_of(law, (-1.5, 9)).table().rows[0][2] == f"< {law.ppf(0.95):.2f}"
 
 
 def test_tail_quantiles_have_true_errors():

@@ -52,7 +52,8 @@ class Settings(Pipeline):
 def analyse(settings: Settings, job: Job) -> Outcome:
     how = {"seed": job.seed, "progress": job.progress, **job.parallel}
     paradox = _paradox(settings.lindley_bartlett, job.seed)
-    return paradox + _freeze_out(settings, how) + _complexity() + _mixture(settings.mixture, how)
+    outcome = paradox + _freeze_out(settings, how) + _complexity() + _mixture(settings.mixture, how)
+    return outcome + Outcome(references=["LaMont2019"])
 
 
 def _paradox(settings: Paradox, seed: int) -> Outcome:

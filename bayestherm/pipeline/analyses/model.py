@@ -12,6 +12,7 @@ from ...evaluation import by_products
 from ...model import Function, Model
 from ...run import Run
 from ...run.record import Support
+from ...run.summary import vectors
 from ...samplers.request import requested_support
 from ..job import Job
 from ..models import Plugin, build, load_all
@@ -26,6 +27,7 @@ class Settings(Sampling):
     likelihood: Several[Plugin]
     parameters: Parameters
     derived: dict[str, Code] = Field(default_factory=dict)
+    labels: dict[str, str] = Field(default_factory=dict)
     engines: Annotated[Several[Engine], Field(min_length=1)] = ("adaptive",)
     T: tuple[float, float] | None = None
     lam: tuple[float, float] | None = None
@@ -52,6 +54,7 @@ class Settings(Sampling):
         drawable = [*(p.name for p in model.prior.parameters), *model.derived]
         if set(self.corner) - set(drawable):
             drawable += by_products.names_of(model)
+        drawable += vectors(drawable).keys() - drawable
         for name in set(self.corner) - set(drawable):
             refuse(unknown("free or derived parameter", name, drawable), "corner")
         return self
@@ -61,9 +64,8 @@ class Settings(Sampling):
         return self._model
 
     def study(self, runs: dict[str, Run], job: Job, support: Support | None = None) -> Study:
-        return Study(
-            runs, support or self._support, job.parallel, self.published, self.corner, self.learning, self.covolume
-        )
+        options = self.published, self.corner, self.learning, self.covolume, self.labels
+        return Study(runs, support or self._support, job.parallel, *options)
 
 
 def _try_out(model: Model, function: Function) -> None:

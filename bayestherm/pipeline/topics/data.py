@@ -10,8 +10,8 @@ import numpy as np
 from ... import plots
 from ...cosmology.supernovae import Supernovae
 from ...learning import analyse
-from ...likelihoods.base import Sum
 from ...run.display import Table
+from ..models import data_sets
 from ..outcome import Chapter, Figure, Outcome, Part
 from .prediction import leave_one_out
 from .study import Study
@@ -38,12 +38,7 @@ def fit(study: Study) -> Outcome:
 
 
 def _parts(study: Study) -> list[Any]:
-    """The likelihoods of the separate data sets."""
-
-    def split(function: Any) -> list[Any]:
-        return [leaf for part in function.parts for leaf in split(part)] if isinstance(function, Sum) else [function]
-
-    return split(study.main.model.log_likelihood) if study.main.model else []
+    return data_sets(study.main.model.log_likelihood) if study.main.model else []
 
 
 def learning(study: Study) -> Outcome:
@@ -67,5 +62,7 @@ def learning(study: Study) -> Outcome:
         parts.append(Table.of({key: x[top] for key, x in columns.items()}, "The most influential data", note))
     values["most_influential"] = [{key: x[i] for key, x in columns.items()} for i in top]
     columns["pareto_k"] = result.pareto_k
-    learnt = Outcome({"learning": values}, [Chapter("Learning", parts)], {"influence.csv": columns})
+    learnt = Outcome(
+        {"learning": values}, [Chapter("Learning", parts)], {"influence.csv": columns}, references=["LaMont2019"]
+    )
     return learnt + leave_one_out(result)

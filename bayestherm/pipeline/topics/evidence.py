@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -31,7 +32,7 @@ def evidence(study: Study) -> Outcome:
         name: {"calls": study.runs[name].calls, **values[name], "dimension": state.dimension}
         for name, state in study.posteriors.items()
     }
-    table = Table(["at T = λ = 1", *values], rows)
+    table = Table(["at T = λ = 1", *values], rows, note="± is the sampling error.")
     return Outcome({"engines": engines, "lead": study.lead}, [Chapter("Evidence", [table, *parts])])
 
 
@@ -81,14 +82,17 @@ def _agreement(values: dict[str, dict[str, Estimate]]) -> list[str]:
 def parameters(study: Study) -> Outcome:
     run, summary = study.main, study.posterior.summary()
     fixed = "".join(f" {name} is fixed at {value:g}." for name, value in run.fixed.items())
-    table = summary.table()
+    table = summary.table(labels=study.labels)
     table = replace(table, note=f"From {study.lead}. {table.note}{fixed}")
     varying = [*run.names, *(name for name, x in run.derived.items() if np.ptp(x) != 0)]
     shown, most = (study.corner, None) if study.corner else (varying, CORNER)
     caption = "The posterior. Contours hold 68% and 95%; dashed is the Gaussian with the same mean and covariance."
-    figures = [Figure("corner", caption, lambda: plots.corner(run, shown, gaussian=True, most=most))]
+    figures = [
+        Figure("corner", caption, lambda: plots.corner(run, shown, labels=study.labels, gaussian=True, most=most))
+    ]
     if (most or len(shown)) < len(varying):
-        figures.append(Figure("marginals", "The posterior of every parameter.", lambda: plots.marginals(run, varying)))
+        draw = partial(plots.marginals, run, varying, labels=study.labels)
+        figures.append(Figure("marginals", "The posterior of every parameter.", draw))
     entries = {"parameters": {name: vars(marginal) for name, marginal in summary.items()}, "fixed": run.fixed}
     return Outcome(entries, [Chapter("Parameters", [table, *figures])])
 

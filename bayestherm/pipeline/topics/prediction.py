@@ -25,7 +25,7 @@ def leave_one_out(result: learning.LeaveOneOut) -> Outcome:
     parts.append(Figure("pareto_k", caption, lambda: plots.pareto_k(result)))
     summary = {"elpd": result.elpd, "elpd_se": result.elpd_se, "p_loo": result.p_loo}
     summary["largest_pareto_k"] = result.pareto_k.max()
-    return Outcome({"leave_one_out": summary}, [Chapter(TITLE, parts)])
+    return Outcome({"leave_one_out": summary}, [Chapter(TITLE, parts)], references=["Vehtari2017"])
 
 
 def stacking(runs: Mapping[str, Run], labels: Mapping[str, str]) -> Outcome:
@@ -56,4 +56,4 @@ def stacking(runs: Mapping[str, Run], labels: Mapping[str, str]) -> Outcome:
         for name, own in result.loo.items()
     }
     parts: list[Part] = [replace(table, rows=rows, title=""), f"{words} {missing}" if hard else words]
-    return Outcome({"leave_one_out": summary}, [Chapter(TITLE, parts)])
+    return Outcome({"leave_one_out": summary}, [Chapter(TITLE, parts)], references=["Vehtari2017", "Yao2018"])

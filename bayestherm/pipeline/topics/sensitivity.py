@@ -52,4 +52,6 @@ def sensitivity(study: Study) -> Outcome:
         parts.append(Figure("sensitivity", caption, lambda: plots.power_scaling(result)))
     summary: dict[str, Any] = {"prior": result.prior, "likelihood": result.likelihood, "diagnosis": diagnosis}
     summary["log_z_slopes"] = {"prior": slopes[0], "likelihood": slopes[1]}
-    return Outcome({"sensitivity": summary}, [Chapter("Sensitivity", parts, terminal=not flat)])
+    return Outcome(
+        {"sensitivity": summary}, [Chapter("Sensitivity", parts, terminal=not flat)], references=["Kallioinen2024"]
+    )

@@ -52,6 +52,7 @@ class Study:
     corner: Sequence[str] | None = None
     learning: bool = True
     covolume: bool | None = None
+    labels: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def posteriors(self) -> dict[str, State]:
