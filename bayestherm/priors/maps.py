@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -178,7 +179,8 @@ class Quantiles(Factor):
 
     def _quantiles(self, z: Array) -> Array:
         tail = special.ndtr(-np.abs(z))
-        with np.errstate(all="ignore"):  # NaN marks the half that each call need not compute
+        # NaN marks the half that each call need not compute. Root finders complain of tails where θ has no digits left.
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             lower = self.distribution.ppf(np.where(z < 0, tail, np.nan))
             upper = self.distribution.isf(np.where(z < 0, np.nan, tail))
         return np.where(z < 0, lower, upper)
@@ -193,6 +195,7 @@ class Quantiles(Factor):
             return -weights.jacobian * z
         with np.errstate(all="ignore"):
             stretch = np.exp(-0.5 * (z * z + LOG_2PI) - self.distribution.logpdf(theta))
+            stretch[~np.isfinite(stretch)] = 0
             ends = self.distribution.logpdf(np.array([theta + STEP * stretch, theta - STEP * stretch]))
         log_prior = difference(ends) / (2 * STEP)
         return weights.combine(stretch, log_prior, -z - log_prior)

@@ -58,6 +58,7 @@ def _zones(prior: Prior, theta: Array) -> Iterator[tuple[Array, slice, Move]]:
         in_simplex[axes] = True
         step = np.spacing(1.0) * (shares.stop - shares.start)
         yield 1 - theta[:, axes].sum(1) < ULPS * step, axes, partial(_move_last_share, axes, step)
+    outermost = {1: np.fmin.reduce(theta), -1: np.fmax.reduce(theta)}
     for axis, parameter in enumerate(prior.parameters):
         if parameter.kind != "continuous":
             continue
@@ -70,7 +71,8 @@ def _zones(prior: Prior, theta: Array) -> Iterator[tuple[Array, slice, Move]]:
             else:
                 step = np.spacing(abs(edge or low))
                 ends = edge + inward * step, edge + inward * max(min(ULPS * step, NARROW * (high - low)), 2 * step)
-            yield inward * (ends[1] - theta[:, axis]) > 0, slice(axis, axis + 1), partial(_move, axis, ends)
+            if inward * (ends[1] - outermost[inward][axis]) > 0:
+                yield inward * (ends[1] - theta[:, axis]) > 0, slice(axis, axis + 1), partial(_move, axis, ends)
 
 
 def _move(axis: int, ends: tuple[float, float], point: Array, share: float) -> Array:

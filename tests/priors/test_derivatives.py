@@ -108,3 +108,12 @@ def test_parents_with_no_child_in_common_are_displaced_together():
 
 def test_periodic_axes():
     assert prior_of("independent").periodic_axes.tolist() == [3]
+
+
+def test_far_tails_of_a_varying_shape_give_finite_gradients_and_no_warning(recwarn):
+    shapes = dict.fromkeys("ab", stats.halfcauchy())
+    prior = Prior(shapes | {"x": bt.Conditional(lambda a, b: stats.beta(a, b), size=5)}, {})
+    z = 5 * np.random.default_rng(1).normal(size=(100, prior.dim))
+    theta, log_prior, _ = prior.forward(z)
+    assert np.isfinite(prior.pull_back(z, theta, np.ones(z.shape), 0.5, 1.0)[log_prior > -np.inf]).all()
+    assert not recwarn.list
