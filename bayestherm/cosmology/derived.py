@@ -30,7 +30,7 @@ def matter_and_radiation(z: ArrayLike, H0: ArrayLike, ombh2: ArrayLike, omch2: A
 
 
 class Derived(Likelihood):
-    """A function of (H0, ombh2, omch2), at one point or many. `bind` finds these among more parameters."""
+    """A function of (H0, ombh2, omch2), at one point or many."""
 
     parameters = PHYSICAL
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 import numpy as np
+from astropy.cosmology import FlatwCDM
 
 from bayestherm import likelihoods
 from bayestherm.arrays import Array, normalise
@@ -16,6 +17,7 @@ from bayestherm.run.display import Table
 from ._timing import seconds
 
 BOX = {"omega_m": (0, 1), "w0": (-3, 0), "wa": (-3, 2), "omega_k": (-0.5, 0.5), "hr_d": (50, 150)}
+BOX |= {"H0": (60, 80), "ombh2": (0.005, 0.1), "omch2": (0.001, 0.25)}
 
 
 def by_quadrature(like: likelihoods.Supernovae, order: int) -> Callable[[Array], Array]:
@@ -33,6 +35,10 @@ def by_quadrature(like: likelihoods.Supernovae, order: int) -> Callable[[Array],
     return lambda theta: np.array([log_l(*point) for point in theta])
 
 
+def wcdm(z: Array, omega_m: Array, w0: Array) -> Array:
+    return np.sqrt(omega_m * (1 + z) ** 3 + (1 - omega_m) * (1 + z) ** (3 * (1 + w0)))
+
+
 def draws(like: likelihoods.Likelihood, count: int) -> Array:
     low, high = np.array([BOX[name] for name in like.parameters]).T
     return np.random.default_rng(0).uniform(low, high, (count, len(low)))
@@ -44,10 +50,10 @@ def cost(function: Callable[[Array], Array], theta: Array, repeats: int = 1) -> 
     return 1e6 * best / repeats / len(theta)
 
 
-def costs(name: str, like: likelihoods.Supernovae | likelihoods.BAO, points: int) -> list[object]:
+def costs(name: str, like: likelihoods.GaussianNoise, points: int) -> list[object]:
     theta = draws(like, points)
     times = [cost(like, theta), cost(like, theta[:32], 100), cost(like, theta[:1], 100), cost(like.fisher, theta)]
-    return [name, len(like.data), like.nodes, *(f"{t:.3g}" for t in times)]
+    return [name, len(like.data), getattr(like, "nodes", ""), *(f"{t:.3g}" for t in times)]
 
 
 @click.command(help=__doc__)
@@ -71,6 +77,10 @@ def main(points: int, pantheon_plus: Path | None) -> None:
         "Union3 w0waCDM": likelihoods.union3(cosmology="w0wa"),
         "Union3 curved w0waCDM": likelihoods.union3(cosmology="w0wa", curvature=True),
         "DESI DR2 w0waCDM": likelihoods.desi_dr2(cosmology="w0wa"),
+        "DESI DR2 physical w0waCDM": likelihoods.desi_dr2(cosmology="w0wa", physical=True),
+        "Compressed CMB w0waCDM": likelihoods.compressed_cmb(cosmology="w0wa"),
+        "Union3, a function E(z)": likelihoods.union3(cosmology=wcdm),
+        "Union3, astropy's FlatwCDM": likelihoods.union3(cosmology=FlatwCDM),
     }
     if pantheon_plus is not None:
         files = pantheon_plus / "Pantheon+SH0ES.dat", pantheon_plus / "Pantheon+SH0ES_STAT+SYS.cov"

@@ -13,6 +13,7 @@ TARGETS = {
     "run union21 --engine adaptive": (10, None),
     "run union21": (45, 1000),
     "run dark_energy": (30, None),
+    "run desi": (40, None),
     "run learning": (120, None),
 }
 

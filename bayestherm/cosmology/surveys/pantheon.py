@@ -28,7 +28,7 @@ def cepheid_moduli(table: Table) -> Array:
     flag, modulus = table.find(["iscalibrator"]), table.find(["cephdist"])
     if flag is None or modulus is None:
         raise ValueError("Calibrators need the columns IS_CALIBRATOR and CEPH_DIST, as Pantheon+SH0ES.dat has them.")
-    table.require(np.isin(table.numbers(flag), (0, 1)), flag, "IS_CALIBRATOR", "0 or 1")
+    table.require(np.isin(table.numbers(flag), (0, 1)), flag, "the flag", "0 or 1")
     chosen, values = table.numbers(flag) == 1, table.numbers(modulus)
     table.require((values > 0) & (values < np.inf) | ~chosen, modulus, "a calibrator's distance", "a positive modulus")
     if not chosen.any():
