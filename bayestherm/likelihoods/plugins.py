@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from importlib import import_module, metadata
 from pathlib import Path
@@ -41,6 +42,13 @@ def load(spec: str, options: Mapping[str, Any] | None = None, base_dir: str | os
         The folder that the file, and any option that is a path, is relative to.
     """
     folder = Path(base_dir).resolve()
+    with found(spec, folder) as function:
+        return _build(spec, function, options or {}, folder)
+
+
+@contextmanager
+def found(spec: str, folder: Path) -> Iterator[Callable[..., Any]]:
+    """The function or class that `spec` names. Within the block it can still import its neighbours."""
     source, _, name = _target(spec.strip()).rpartition(":")
     if (folder / f"{source}.py").is_file():
         source += ".py"
@@ -57,7 +65,7 @@ def load(spec: str, options: Mapping[str, Any] | None = None, base_dir: str | os
             function = getattr(function, part)
         if not callable(function):
             raise ValueError(f"{spec} is not a function, but {function!r:.60}.")
-        return _build(spec, function, options or {}, folder)
+        yield function
 
 
 def _target(spec: str) -> str:

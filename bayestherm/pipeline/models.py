@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import partial
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field
@@ -31,7 +32,11 @@ class Plugin(Section):
     vectorized: bool | None = None
 
     def load(self, folder: str | PathLike[str], options: Mapping[str, Any]) -> Function:
-        function = plugins.load(self.name, {**self.options, **options}, folder)
+        options = {**self.options, **options}
+        if ":" in str(options.get("cosmology")):  # TOML cannot hold the function or class itself
+            with plugins.found(str(options["cosmology"]), Path(folder).resolve()) as expansion:
+                options["cosmology"] = expansion
+        function = plugins.load(self.name, options, folder)
         if self.vectorized is not None:
             # A copy, since the function may be an installed package's.
             extras = {key: getattr(function, key) for key in plugins.ATTRIBUTES if hasattr(function, key)}

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from astropy import cosmology, units
 from exact import reference
+from scipy import optimize
 
 from bayestherm.cosmology import matter_and_radiation, omega_m, r_d
 from bayestherm.cosmology.expansion import by_name
@@ -44,6 +45,13 @@ def test_the_centre_of_the_prior():
     assert r_d(PLANCK) == pytest.approx(147.297, abs=0.001)
     assert omega_m(PLANCK) * 0.675**2 == pytest.approx(0.14207901 + 0.0006448994, abs=1e-9)
     assert bbn(False)([0.02218 + 2 * 0.00055]) == pytest.approx(-2)
+
+
+def test_bao_and_bbn_measure_h0_as_desi_found():
+    """DESI Collaboration (2025): H₀ = 68.51 ± 0.58."""
+    both = desi_dr2(physical=True) + bbn()
+    best = optimize.minimize(lambda x: both.chi2(x * PLANCK), np.ones(3), method="Nelder-Mead", tol=1e-7).x * PLANCK
+    assert (best[0], np.linalg.inv(both.fisher(best))[0, 0] ** 0.5) == pytest.approx((68.51, 0.58), abs=0.05)
 
 
 def test_distances_agree_with_astropy():

@@ -14,6 +14,7 @@ import bayestherm as bt
 from bayestherm.bundled import DATA, PIPELINES
 from bayestherm.cli import main
 from bayestherm.pipeline import paper
+from bayestherm.pipeline.models import Plugin
 from bayestherm.pipeline.reading import read
 
 SMALL = r"""
@@ -111,3 +112,11 @@ def test_mistakes_are_named(tmp_path, old, new, message):
 def test_other_pipelines_take_no_supernovae():
     with pytest.raises(ValueError, match="takes no further supernovae"):
         bt.pipeline.run("union21", supernovae={"a": ["b", "c"]})
+
+
+def test_a_pipeline_names_an_expansion_of_its_own(tmp_path):
+    formula = "(omega_m * (1 + z) ** 3 + (1 - omega_m) * (1 + z) ** (3 + 3 * w0)) ** 0.5"
+    (tmp_path / "mine.py").write_text(f"def rate(z, omega_m, w0):\n    return {formula}")
+    exact = bt.likelihoods.union3(cosmology="wcdm")([0.3, -0.8])
+    for spec in ("mine.py:rate", "astropy.cosmology:FlatwCDM"):
+        assert Plugin(name="union3").load(tmp_path, {"cosmology": spec})([0.3, -0.8]) == pytest.approx(exact)
