@@ -13,7 +13,7 @@ from bayestherm.likelihoods import desi_dr2, union3
 def measure(*data, width=10.0, constant=0.0, seed=1):
     """Unit-variance measurements of x, under the prior N(0, width²)."""
     model = bt.Model(lambda x: constant - ((x - np.array(data)) ** 2).sum(1) / 2, {"x": stats.norm(0, width)}, True)
-    return bt.sample(model, seed=seed)
+    return bt.sample(model, seed=seed, lam=(0, 1))
 
 
 def exact(*data, width=10.0, lam=1.0):
@@ -66,6 +66,25 @@ def test_every_pair_by_evidence_and_by_best_fit():
     assert result.pair("other", "both").sigma == pytest.approx(2, abs=1e-3)
     assert np.isnan(result.pair("other").sigma)  # neither lies inside the other
     assert "Every pair" in repr(result) and "Wilks" in result.latex()
+
+
+@pytest.mark.parametrize(
+    ("small", "low", "nested"),
+    [
+        (lambda x: -((x[:, 0] - 2) ** 2 + (x[:, 0] + 0.5 - 1) ** 2) / 2, -9, True),
+        (lambda x: -((x[:, 0] - 2) ** 2 + (x[:, 0] + 0.5 - 1) ** 2) / 2, 0.5, False),  # on the wall
+        (lambda x: -((x[:, 0] - 2) ** 2 + (1.2 * x[:, 0] - 1) ** 2) / 2, -9, False),
+    ],
+)
+def test_sigma_needs_one_model_inside_the_other(small, low, nested):
+    def large(x):
+        return -((x[:, 0] - 2) ** 2 + (x.sum(1) - 1) ** 2) / 2
+
+    a = {"a": stats.uniform(-9, 18)}
+    models = {"small": bt.Model(small, a, True), "large": bt.Model(large, a | {"b": stats.uniform(low, 18)}, True)}
+    runs = {key: bt.sample(model, seed=1, lam=1, precision=0.05) for key, model in models.items()}
+    expected = 1.5 / np.sqrt(2) if nested else np.nan
+    assert bt.compare.models(runs).pair("large").sigma == pytest.approx(expected, abs=1e-3, nan_ok=True)
 
 
 @pytest.mark.parametrize("y", [2.0, 40.0])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations, islice
 from typing import Any
 
@@ -13,10 +14,11 @@ from ..errors import unknown
 from ..run import Run
 from ..run.display import Printable, Table, probability
 from ..run.estimate import Estimate
+from .nesting import is_nested
 from .significance import log_tail, sigma
 
 MOST_STATES = 20  # in a printed table
-WILKS = "σ is that of Δχ² by Wilks' theorem, which assumes that one model lies inside the other."
+WILKS = "σ is that of Δχ² by Wilks' theorem. It is given only where one model is found to lie inside the other."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,7 +35,7 @@ class Pair(Printable):
         How many more free parameters it has.
     sigma
         The significance of Δχ² by Wilks' theorem, in favour of the larger model.
-        It is NaN unless the smaller one's parameters are all among the larger's.
+        It is NaN unless the smaller one is found to be the larger at some values of the extra parameters.
     """
 
     log_bayes: Estimate
@@ -109,10 +111,19 @@ class Comparison(Printable):
         other = self.reference if other is None else other
         for name in {model, other} - set(self.runs):
             raise ValueError(unknown("model", name, map(str, self.runs)))
+        if (model, other) not in self._pairs:
+            self._pairs[model, other] = self._pair(model, other)
+        return self._pairs[model, other]
+
+    @cached_property
+    def _pairs(self) -> dict[tuple[str, str], Pair]:
+        return {}
+
+    def _pair(self, model: str, other: str) -> Pair:
         run, rival = self.runs[model], self.runs[other]
         log_bayes, delta_chi2 = run.at().log_z - rival.at().log_z, self._chi2(model) - self._chi2(other)
         extra, significance = len(run.names) - len(rival.names), np.nan
-        if set(run.names) < set(rival.names) or set(run.names) > set(rival.names):
+        if np.isfinite(log_bayes.value + delta_chi2) and (is_nested(run, rival) or is_nested(rival, run)):
             significance = sigma(log_tail(-delta_chi2 * np.sign(extra), abs(extra)))
         return Pair(log_bayes, delta_chi2, -delta_chi2 / 2 - log_bayes, extra, significance)
 

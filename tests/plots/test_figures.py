@@ -84,7 +84,7 @@ def test_many_parameters_get_marginals_and_no_whole_corner():
 
 def test_a_curve_on_given_axes_has_the_exact_values_and_gaps_beyond_the_run():
     T, (_, mine) = np.array([1e-9, 0.5, 1, 10]), plt.subplots()
-    state = bt.sample(split(), seed=1).at(T, quiet=True)
+    state = bt.sample(split(), seed=1, T=(0.5, 10)).at(T, quiet=True)
     assert bt.plots.curve(state, "log_z", ax=mine) is mine
     drawn = mine.lines[0].get_ydata()
     assert np.isnan(drawn[0]) and drawn[1:] == pytest.approx(split_exact(T[1:], 1)["log_z"], abs=0.1)

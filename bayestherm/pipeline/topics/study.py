@@ -111,6 +111,7 @@ def run_files(runs: Mapping[str, Run], covolume: bool | None) -> Outcome:
     for name, run in runs.items():
         # The report adds the covolume of a slow matrix if there is time, and that must not decide what the file holds.
         kept = run if covolume or run.covolume_by_default else replace(run, columns={})
+        kept.optima.update(run.optima)
         files[f"{quote(name, safe='')}.h5"] = partial(kept.save, covolume=covolume)
     return Outcome(files=files)
 
