@@ -6,7 +6,11 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from .adapters.bilby import from_bilby as from_bilby
+    from .adapters.cobaya import from_cobaya as from_cobaya
     from .adapters.jax import from_jax as from_jax
+    from .adapters.numpyro import from_numpyro as from_numpyro
+    from .adapters.pymc import from_pymc as from_pymc
     from .errors import LikelihoodError as LikelihoodError
     from .errors import ReliabilityWarning as ReliabilityWarning
     from .io import read as read
@@ -45,7 +49,11 @@ _HOMES = {
     "Run": "run",
     "Vector": "priors",
     "extend": "samplers",
+    "from_bilby": "adapters.bilby",
+    "from_cobaya": "adapters.cobaya",
     "from_jax": "adapters.jax",
+    "from_numpyro": "adapters.numpyro",
+    "from_pymc": "adapters.pymc",
     "load": "run",
     "merge": "merging",
     "peek": "samplers.snapshot",
@@ -63,6 +71,11 @@ def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f".{_HOMES[name]}", __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def get_cobaya_class() -> type:
+    """Cobaya calls this for the sampler named `bayestherm`."""
+    return import_module(".hosts.cobaya", __name__).Bayestherm
 
 
 def __dir__() -> list[str]:

@@ -101,7 +101,7 @@ def _say(text: str) -> None:
 )
 @shared
 def run(pipeline: str, supernovae: list[tuple[str, str, str]], **options: Any) -> None:
-    """Run PIPELINE: a TOML file, or the name of a bundled one.
+    """Run PIPELINE: a TOML file, the name of a bundled one, or Cobaya's YAML file.
 
     After a kill or Ctrl-C, the same command continues where it stopped.
     """
@@ -115,7 +115,7 @@ def run(pipeline: str, supernovae: list[tuple[str, str, str]], **options: Any) -
 
 @main.command()
 @click.argument("path")
-@click.option("--model", metavar="PIPELINE", help="A pipeline file that defines the run's likelihood and priors.")
+@click.option("--model", metavar="PIPELINE", help="A pipeline or Cobaya file with the run's likelihood and priors.")
 @click.option(
     "--export", type=click.Choice(EXPORTS, case_sensitive=False), multiple=True, help="Also write this format."
 )
@@ -123,8 +123,8 @@ def run(pipeline: str, supernovae: list[tuple[str, str, str]], **options: Any) -
 def analyse(path: str, **options: Any) -> None:
     """Analyse a finished run, ours or another sampler's.
 
-    PATH is a run file, or the output of PolyChord, MultiNest, UltraNest, Cobaya or GetDist. An MCMC chain holds no
-    evidence; with --model it starts the adaptive engine, which finds ln Z in few calls.
+    PATH is a run file, or the output of PolyChord, MultiNest, UltraNest, Cobaya, GetDist, CmdStan, bilby or ArviZ.
+    An MCMC chain holds no evidence; with --model it starts the adaptive engine, which finds ln Z in few calls.
     """
     from .pipeline.existing import analyse
 

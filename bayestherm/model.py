@@ -85,6 +85,7 @@ class Model:
         self.prior = priors if isinstance(priors, Prior) else Prior(priors, labels or {})
         self.priors, self.nan_is_zero = dict(self.prior.given), nan_is_zero
         self.names = tuple(self.prior.names)
+        self.notes: dict[str, Any] = {}  # an adapter's, which join the diagnostics of each run
         layout = self.prior.layout
 
         def of_array(function: Any) -> Any:

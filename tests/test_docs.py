@@ -20,6 +20,8 @@ def examples(page):
 def test_examples_run_and_print_no_nan(page, tmp_path, monkeypatch, capsys):
     from matplotlib import pyplot as plt
 
+    if page.stem in ("numpyro", "pymc", "bilby", "cobaya"):
+        pytest.importorskip(page.stem)
     monkeypatch.chdir(tmp_path)
     exec(compile(examples(page), page.name, "exec"), {"__name__": "example"})
     plt.close("all")

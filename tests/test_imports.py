@@ -19,7 +19,7 @@ LAYERS = [
     "evaluation",
     "inference",
     "adapters samplers",
-    "compare io merging sensitivity thermo",
+    "compare hosts io merging sensitivity thermo",
     "cosmology learning",
     "plots",
     "pipeline",

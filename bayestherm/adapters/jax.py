@@ -105,8 +105,9 @@ class Batched:
         jax = extra("jax")
         leaves, tree = jax.tree.flatten(points)
         count = len(leaves[0])
+        leaves = leaves if count else [np.ones((1, *x.shape[1:])) for x in leaves]  # to find the shapes of no result
         with jax.enable_x64(True):
-            results = [self.compiled(tree.unflatten([x[rows] for x in leaves])) for rows in self._cut(count)]
+            results = [self.compiled(tree.unflatten([x[rows] for x in leaves])) for rows in self._cut(max(count, 1))]
         return jax.tree.map(lambda *parts: np.concatenate([np.asarray(x) for x in parts])[:count], *results)
 
     def _cut(self, count: int) -> Iterator[Any]:

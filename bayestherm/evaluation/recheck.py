@@ -123,7 +123,7 @@ def _prior_difference(run: Record, model: Model) -> str | None:
         return None
     # Close to an edge, θ has lost the digits that a steep density depends on.
     edges = np.array([parameter.bounds for parameter in run.parameters]).T[:, None]
-    at_edge = np.isclose(run.theta, edges, rtol=1e-8, atol=1e-300).any(0)
+    at_edge = np.asarray(np.isclose(run.theta, edges, rtol=1e-8, atol=1e-300).any(0))
     continuous = [parameter.kind != "discrete" for parameter in run.parameters]
     clear = ~at_edge[:, continuous].any(1)
     theta, recorded = run.theta[clear], run.log_prior[clear]

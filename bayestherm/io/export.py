@@ -8,15 +8,17 @@ import math
 import os
 from contextlib import redirect_stdout
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array, effective_size, resample
+from ..errors import extra
 from ..run import Run, storage
 from ..run.state import State
 from ..run.summary import vectors
+
+MOST_TERMS, FEWEST_DRAWS = 2**25, 1000
 
 
 def to_getdist(source: Run | State) -> Any:
@@ -29,7 +31,7 @@ def to_getdist(source: Run | State) -> Any:
     names = _distinct(["".join("_" if c in "*?" or c.isspace() else c for c in name) for name in columns])
     free = dict(zip(names, run.parameters, strict=False))
     make = partial(
-        _extra("getdist", "chains").MCSamples,
+        extra("getdist", "chains").MCSamples,
         samples=np.column_stack(list(columns.values())),
         weights=weight,
         loglikes=-(run.log_l + (0 if run.log_prior is None else run.log_prior))[keep],
@@ -53,7 +55,7 @@ def to_anesthetic(source: Run | State) -> Any:
     columns = _parameters(run, keep)
     names = _distinct(["logL", *columns])[1:]
     labels = [*(p.label for p in run.parameters), *run.derived]
-    return _extra("anesthetic", "chains").Samples(
+    return extra("anesthetic", "chains").Samples(
         np.column_stack(list(columns.values())),
         columns=names,
         weights=weight,
@@ -66,24 +68,43 @@ def to_anesthetic(source: Run | State) -> Any:
 def to_arviz(source: Run | State, draws: int | None = None, seed: int | None = 0) -> Any:
     """Equally weighted draws as one chain: `InferenceData` in ArviZ 0.23, and a `DataTree` from 1.0.
 
-    By default there are as many draws as effective points. They are in random order, so R̂ and ESS say nothing.
-    A vector is one variable.
+    Vectors and matrices have their shapes. If the run has a model with pointwise terms, they make the group
+    `log_likelihood`, for `az.loo` and `az.compare`. The draws are in random order, so R̂ and ESS say nothing.
+    By default there are as many as effective points, or fewer if they would have more than 2²⁵ terms.
     """
     run, weight, keep = _ensemble(source)
     size = int(np.ceil(effective_size(weight))) if draws is None else draws
+    if draws is None:
+        terms = sum(x.size for x in _pointwise(run, keep[:1]).values())
+        size = min(size, max(MOST_TERMS // max(terms, 1), FEWEST_DRAWS))
     rows = keep[resample(weight, size, np.random.default_rng(seed))]
-    columns = _as_arrays(_parameters(run, rows))
-    names = _distinct(["chain", "draw", *(name.replace("/", "_") for name in columns)])[2:]
-    groups = {"posterior": {name: x[None] for name, x in zip(names, columns.values(), strict=True)}}
+    groups = {"posterior": _as_arrays(_parameters(run, rows)), "log_likelihood": _pointwise(run, rows)}
     if run.log_prior is not None:
-        groups["sample_stats"] = {"lp": (run.log_l + run.log_prior)[None, rows]}
-    arviz = _extra("arviz", "arviz")
+        groups["sample_stats"] = {"lp": (run.log_l + run.log_prior)[rows]}
+    groups = {name: _one_chain(group) for name, group in groups.items() if group}
+    arviz = extra("arviz")
     return arviz.from_dict(**groups) if arviz.__version__.startswith("0.") else arviz.from_dict(groups)
+
+
+def _one_chain(variables: dict[str, Array]) -> dict[str, Array]:
+    names = _distinct(["chain", "draw", *(name.replace("/", "_") for name in variables)])[2:]
+    return {name: x[None] for name, x in zip(names, variables.values(), strict=True)}
+
+
+def _pointwise(run: Run, rows: Array) -> dict[str, Array]:
+    """ln L of each datum, by the name of its variable if the model knows it."""
+    model = run.model
+    if model is None or model.pointwise is None:
+        return {}
+    if hasattr(model.pointwise, "by_name"):
+        return model.pointwise.by_name(model.prior.complete(run.theta[rows]))
+    chunks = np.array_split(rows, 1 + len(rows) // FEWEST_DRAWS)
+    return {"y": np.vstack([model.call(model.pointwise, run.theta[x], (None,), "pointwise") for x in chunks])}
 
 
 def to_netcdf(source: Run | State, path: str | os.PathLike[str]) -> None:
     """Write `to_arviz` as a file that ArviZ reads."""
-    _extra("h5netcdf", "arviz")  # from 1.0, ArviZ brings no library that writes it
+    extra("h5netcdf", "arviz")  # from 1.0, ArviZ brings no library that writes it
     to_arviz(source).to_netcdf(os.fspath(path), engine="h5netcdf")
 
 
@@ -156,10 +177,3 @@ def _latex(label: str) -> str:
         return label[1:-1]
     special = {c: "\\" + c for c in "_$%#{} "} | {"\\": r"\backslash ", "^": r"\wedge ", "~": r"\sim "}
     return r"\mathrm{" + label.translate(str.maketrans(special)) + "}"
-
-
-def _extra(module: str, extra: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise ImportError(f"This export needs {module}. Install it: pip install 'bayestherm[{extra}]'") from error

@@ -12,10 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from ..run import Run, load
-from . import chains, emcee, multinest, polychord, ultranest
+from . import bilby, chains, draws, emcee, multinest, polychord, ultranest
 
 HDF5 = b"\x89HDF\r\n\x1a\n"
 ULTRANEST = ("chains", "results", "info", "plots", "extra", "debug.log")
+BILBY = ("_result.json", "_result.json.gz")
+BESIDE_COBAYA = ".bayestherm.h5"  # the run that Cobaya's weighted samples were written from
 SIGNATURE = re.compile(rb"(?m)^(# stan_version|lp__,|#n_varied=)")  # of CmdStan or CosmoSIS
 HEAD = 2**16  # bytes in which it must come
 Reader = Callable[[str, np.random.Generator], Run]
@@ -70,6 +72,8 @@ def _candidates(path: Path) -> list[Found]:
             return _runs_in(folder)
     if path.is_file() and _is_hdf5(path):
         return [Found(str(path), _hdf5)]
+    if path.is_file() and path.name.endswith(BILBY):
+        return [Found(str(path), bilby.read_json)]
     if path.is_file() and path.name == "log.param":  # MontePython's
         return _runs_in(path.parent)
     if path.is_dir():
@@ -95,7 +99,9 @@ def _runs_in(folder: Path) -> list[Found]:
     if ultranest.is_folder(folder):
         return [Found(str(folder), ultranest.read)]
     files = sorted(path for path in folder.iterdir() if path.is_file())
-    runs = [Found(str(path), _hdf5) for path in files if path.suffix in (".h5", ".hdf5")]
+    binary = [path for path in files if path.suffix in (".h5", ".hdf5")]
+    runs = [Found(str(path), _hdf5) for path in binary if not path.name.endswith(BESIDE_COBAYA)]
+    runs += [Found(str(path), bilby.read_json) for path in files if path.name.endswith(BILBY)]
     for reader, sign in SIGNS:
         names = [path.stem + path.suffix.lower() for path in files]
         new = [Found(os.path.join(folder, name.removesuffix(sign)), reader) for name in names if name.endswith(sign)]
@@ -121,6 +127,8 @@ def _chain_root(path: Path) -> str | None:
 
 def _chain(root: str, suffix: str) -> Found:
     """Cobaya keeps the dead points of PolyChord in a folder beside the weighted samples."""
+    if os.path.isfile(root + BESIDE_COBAYA):
+        return Found(root, lambda *_: load(root + BESIDE_COBAYA))
     raw = os.path.join(f"{root}_polychord_raw", os.path.basename(root))
     if os.path.isfile(f"{raw}_dead-birth.txt"):
         return Found(root, lambda _, rng: polychord.read(raw, rng))
@@ -128,12 +136,16 @@ def _chain(root: str, suffix: str) -> Found:
 
 
 def _hdf5(path: str, _: np.random.Generator) -> Run:
-    """Our own run file, or emcee's."""
+    """Our own run file, or that of ArviZ, bilby or emcee."""
     import h5py
 
     # What cannot be opened is left to `load`, which reports the damage. A plain stream takes no HDF5 lock.
     with open(path, "rb") as stream, suppress(OSError, RuntimeError), h5py.File(stream, "r") as file:
         if "bayestherm_format" not in file.attrs:
+            if draws.is_netcdf(file):
+                return draws.read_netcdf(file)
+            if bilby.is_hdf5(file):
+                return bilby.read_hdf5(file)
             backends = emcee.backends_in(file)
             if len(backends) == 1:
                 return emcee.read_group(file[backends[0]])

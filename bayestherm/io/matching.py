@@ -43,6 +43,8 @@ def aligned(run: Run, model: Model) -> Run:
             raise ValueError(f"The model has {len(free)} free parameters, but the run has {len(run.names)} columns.")
         run = renamed(run, model.names if _has_fixed_columns(run, model) else free)
     columns = dict(zip(run.names, run.theta.T, strict=True)) | run.derived
+    if run.engine == "Stan":
+        columns = {name if name in model.names else _from_zero(name): x for name, x in columns.items()}
     for name in free:
         if name not in columns:
             raise ValueError(unknown("column", name, columns) + " To rename the columns in order, pass names=[...].")
@@ -54,6 +56,12 @@ def aligned(run: Run, model: Model) -> Run:
         derived={name: x for name, x in columns.items() if name not in model.names},
         fixed=model.prior.fixed,
     )
+
+
+def _from_zero(name: str) -> str:
+    """Stan's `x.1.2` is our `x[0,1]`."""
+    stem, *indices = name.split(".")
+    return f"{stem}[{','.join(str(int(i) - 1) for i in indices)}]" if "".join(indices).isdigit() else name
 
 
 def _has_fixed_columns(run: Run, model: Model) -> bool:
@@ -74,7 +82,7 @@ def mismatch(run: Run, evaluator: Evaluator, rng: np.random.Generator) -> str | 
     if (outside := ~(log_prior > -np.inf)).any():
         return f"{outside.sum():,} of its points lie outside the prior, such as {model.describe(run.theta[outside][0])}"
     recorded = run.log_l + (0 if run.log_prior is None else run.log_prior)
-    if (recorded == -np.inf).all():
+    if (recorded == -np.inf).all() or "density" in run.settings:  # there is none, or it includes a Jacobian
         return None
     rows = np.unique(resample(normalise(run.log_weight + recorded), CHECKS, rng))
     log_l = evaluator.log_l(run.theta[rows])
@@ -83,7 +91,7 @@ def mismatch(run: Run, evaluator: Evaluator, rng: np.random.Generator) -> str | 
     if run.log_prior is None:
         return _difference("ln L", log_l, run.log_l[rows]) or _other_prior(run, model, rng)
     return _difference("ln L", log_l, run.log_l[rows]) or _difference(
-        "ln π", log_prior[rows], run.log_prior[rows], any_constant=run.engine == "GetDist"
+        "ln π", log_prior[rows], run.log_prior[rows], any_constant=run.engine in ("GetDist", "bilby")
     )
 
 

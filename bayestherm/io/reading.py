@@ -14,7 +14,7 @@ from ..errors import warn
 from ..evaluation import Evaluator
 from ..model import Model
 from ..run import Run
-from . import dynesty, emcee, matching, nautilus
+from . import bilby, draws, dynesty, emcee, matching, nautilus
 from .columns import with_reach
 from .locate import read_path
 
@@ -28,9 +28,9 @@ def read(
     ----------
     source
         The root of a run's files, any one of them, or a folder that holds one run: of bayestherm, PolyChord,
-        MultiNest, UltraNest, emcee, Cobaya, MontePython, CosmoSIS, CmdStan or any code that writes GetDist's chains.
-        Or a dynesty sampler or its results, a nautilus sampler, an emcee sampler or backend, or a pair of arrays
-        (chain, log_prob).
+        MultiNest, UltraNest, emcee, Cobaya, MontePython, CosmoSIS, CmdStan, bilby, ArviZ or any code that writes
+        GetDist's chains. Or a dynesty sampler or its results, a nautilus sampler, an emcee sampler or backend, ArviZ
+        data, NumPyro's MCMC, a bilby result, or a pair of arrays (chain, log_prob).
     model
         The model that was sampled. A nested run gains ln π, and with it entropies and other temperatures.
         A Markov chain starts the adaptive engine, whose run is returned, and so gains ln Z.
@@ -56,11 +56,18 @@ def as_found(source: Any, rng: np.random.Generator) -> Run:
         return emcee.read_arrays(*source)
     if hasattr(source, "shell_log_v"):
         return nautilus.read(source, rng)
+    if hasattr(source, "search_parameter_keys"):
+        return bilby.read(source)
+    if hasattr(source, "get_extra_fields"):
+        return draws.read_numpyro(source)
+    if hasattr(getattr(source, "posterior", None), "data_vars"):
+        return draws.read_arviz(source)
     results = getattr(source, "results", source)
     if hasattr(results, "logvol"):
         return dynesty.read(results, rng)
     raise TypeError(
         "bt.read takes a path, a dynesty sampler or its results, a nautilus sampler, an emcee sampler or backend, "
+        "ArviZ data with a posterior, NumPyro's MCMC, a bilby result, "
         f"or a pair (chain, log_prob); not {type(source).__name__}."
     )
 
@@ -89,6 +96,8 @@ def completed(
             fresh = _started_from(run, model, mismatch, seed, options)
             return replace(fresh, calls=fresh.calls + evaluator.calls)
         run = _joined(run, model, mismatch)
+    if run.settings.get("density") == draws.NO_DENSITY:
+        raise ValueError(f"These draws from {run.engine} come with no log density. Pass their model too.")
     run = with_reach(run)
     if run.fault:
         warn(f"This run gives no result: {run.fault}")

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..run import Run
 from .columns import Columns
+from .draws import UNCONSTRAINED
 from .mcmc import Chain, chain_run
 from .output import Output
 
@@ -27,4 +30,5 @@ def read(outputs: list[Output]) -> Run:
         draws = output.values[np.array(output.lines) > warm_up_ends]
         log_p = draws[:, names.index("lp__")]
         chains.append(Chain(output.path.name, draws[:, own], log_p, np.zeros(len(draws)), np.ones(len(draws))))
-    return chain_run("Stan", Columns([outputs[0].names[i] for i in own]), chains, separate=False)
+    run = chain_run("Stan", Columns([outputs[0].names[i] for i in own]), chains, separate=False)
+    return replace(run, settings=run.settings | {"density": UNCONSTRAINED})

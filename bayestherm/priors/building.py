@@ -42,6 +42,8 @@ class Entry:
 
 def build(given: Any, names: int) -> Entry:
     """The entry for a prior whose key holds this many names."""
+    if isinstance(given, Factor):  # an adapter's
+        return Entry([given], (given.size,) if given.size > 1 else ())
     if isinstance(given, Joint):
         return Entry([Transformed(given, names)])
     if isinstance(given, Vector):

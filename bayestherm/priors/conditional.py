@@ -33,7 +33,8 @@ class Dependent(Factor):
     def __init__(self, prior: Conditional, size: int) -> None:
         self.function, self.size = prior.function, size
         arguments = inspect.signature(prior.function).parameters.values()
-        self.names = [argument.name for argument in arguments if argument.default is argument.empty]
+        named = [argument.name for argument in arguments if argument.default is argument.empty]
+        self.names: list[str] = getattr(prior.function, "parameters", named)  # an adapter's need not be identifiers
 
     def given(self, values: Array) -> Factor:
         return self._factor(with_quick_families(self.function), values)
@@ -41,6 +42,8 @@ class Dependent(Factor):
     def _factor(self, function: Callable[..., Any], values: Array) -> Factor:
         with np.errstate(all="ignore"):
             distribution = function(**self.parents.named(values))
+            if isinstance(distribution, Factor):
+                return distribution
             if not (hasattr(distribution, "ppf") or hasattr(distribution, "iccdf")):
                 raise ValueError(f"its function must return a distribution of one variable, not {distribution!r:.80}.")
             return factors_of(distribution, self.size, len(values))[0]

@@ -53,7 +53,7 @@ class Tabulated:
             raise ValueError("its mass lies closer to one value than floating point can resolve. Fix the parameter.")
         centre = np.quantile(hints, 0.5, method="lower")
         spread = np.quantile(np.abs(hints[hints != centre] - centre), 0.25, method="lower")
-        self.line = Unbounded(bounds, centre, spread)
+        self.line = Unbounded(bounds, float(centre), float(spread))
         with np.errstate(all="ignore"):
             found = [PowerTail.find(self.line, self._unnormalised, sign) for sign in (-1, 1)]
             self.tails = [tail for tail in found if tail is not None]

@@ -82,6 +82,9 @@ class Run(Printable, Record):
         title = f"Run of {self.engine}: {len(self.parameters)} parameters, {len(self.log_l):,} points"
         title += f", {self.calls:,} likelihood calls" if self.calls else ""
         note = f"No result: {self.fault}" if self.fault else f"Supports {self.support}."
+        if "log_prior_mass" in self.diagnostics:
+            mass = self.diagnostics["log_prior_mass"]
+            note += f"\nThe prior as written has ln mass {mass:.4f}. Normalising it added {-mass:+.4f} to ln Z."
         return replace(self.at(quiet=True).table(), title=title, note="\n".join([note, *self.concerns()]))
 
     def concerns(self) -> list[str]:

@@ -175,7 +175,7 @@ def _sample(
             prior_error=model.prior.log_error,
             versions=_versions(engine),
             derived=derived,
-            diagnostics=run.diagnostics | ({"nan_calls": evaluator.nans} if model.nan_is_zero else {}),
+            diagnostics=run.diagnostics | model.notes | ({"nan_calls": evaluator.nans} if model.nan_is_zero else {}),
         )
         if evaluator.shows_progress:
             evaluator.report("done", run.at(quiet=True).log_z)

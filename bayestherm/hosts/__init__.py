@@ -1,0 +1,1 @@
+"""bayestherm as a sampler inside other frameworks. Only its framework imports each module."""
