@@ -19,7 +19,6 @@ from pydantic import ValidationError
 
 from ..bundled import PIPELINES
 from ..errors import unknown
-from ..io.files import decode
 from . import analyses
 from .settings import Pipeline, blaming, choose, wording
 
@@ -70,11 +69,6 @@ def parse(path: Path) -> tuple[str, dict[str, Any]]:
 def read(name: str | PathLike[str], supernovae: Mapping[str, Sequence[str]] | None = None) -> PipelineFile:
     """A pipeline, with its likelihoods loaded and every setting checked. `supernovae` joins its table of that name."""
     path = find(name)
-    if path.suffix.lower() in (".yaml", ".yml"):
-        from .cobaya import settings_of
-
-        settings = settings_of(path)
-        return PipelineFile(path, decode(path.read_bytes()), import_module(".model", analyses.__name__), settings)
     text, document = parse(path)
     try:
         with blaming("analysis"):

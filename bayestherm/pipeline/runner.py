@@ -75,7 +75,7 @@ def run(
         `engine`, `seed`, `max_time`, `pdf`, `overwrite`, `restart`, `checkpoint`, `workers`, `executor` and `progress`.
     """
     further = {key: [str(Path(x).expanduser().absolute()) for x in paths] for key, paths in (supernovae or {}).items()}
-    file = read(pipeline, further)
+    file = cobaya.read(pipeline) if cobaya.is_input(pipeline) and not further else read(pipeline, further)
     settings, name = file.settings, file.path.stem
     task = Task(
         name,
