@@ -15,6 +15,7 @@ from .. import io
 from ..io.export import to_netcdf
 from ..io.reading import as_found, completed
 from ..run import Run
+from . import cobaya
 from .analyses.model import Settings
 from .job import Job
 from .outcome import Outcome
@@ -51,7 +52,7 @@ def analyse(
         As for `run`.
     """
     formats = [choose("export", name, EXPORTS) for name in ([export] if isinstance(export, str) else export)]
-    file = None if model is None else read(model)
+    file = None if model is None else (cobaya.read if cobaya.is_input(model) else read)(model)
     settings = file and file.settings
     if not isinstance(settings, Settings | None):
         raise ValueError(f'{model} does not define one model: its analysis is not "model".')

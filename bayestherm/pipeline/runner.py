@@ -20,7 +20,7 @@ from .. import __version__
 from ..errors import ReliabilityWarning
 from ..run import Run
 from ..samplers.driver import ENGINES
-from . import paper, writing
+from . import cobaya, paper, writing
 from .folder import SUMMARY, Folder, claim, default_path, unused
 from .job import Job
 from .outcome import Outcome

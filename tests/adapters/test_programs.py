@@ -18,14 +18,6 @@ EFFECT, ERROR = np.array([[28.0, 8, -3, 7, -1, 1, 18, 12], [15, 10, 16, 11, 9, 1
 ORDERED = pm.distributions.transforms.ordered
 
 
-@pytest.fixture(autouse=True, scope="module")
-def quick_compilation():
-    config = pytest.importorskip("jax").config
-    config.update("jax_disable_most_optimizations", True)
-    yield
-    config.update("jax_disable_most_optimizations", False)
-
-
 def schools_log_z(T, keep=slice(None)):
     """Of the non-centred model: μ and the effects in closed form, and τ by quadrature."""
     effect, error = EFFECT[keep], ERROR[keep]
