@@ -20,6 +20,7 @@ FAINTEST = 1e-10  # points below this share of the largest weight are skipped
 FAINT = 1e-8  # weight that moves to points below this would have moved to the skipped ones too
 MOST_KEPT = 2**24  # terms kept between sweeps; more are evaluated again
 PROBES = 256
+FITTED_AT_ONCE = 16  # tails, whose working arrays then stay in a processor's cache
 UNEVEN = 4  # weights that are this many times less even than the run's own are still accepted
 
 
@@ -143,9 +144,10 @@ class Posterior:
                 pool[:, :filled].partition(length - 1)
                 filled = length
         shapes = np.full(self.terms.count, np.inf)
-        for i in np.flatnonzero(np.isfinite(pool[:, :length]).all(1)):
-            top = np.sort(-pool[i, :length]).astype(float)
-            shapes[i] = reliability.tail_shape(np.exp(np.maximum(top - top[-1], -200)))
+        finite = np.flatnonzero(np.isfinite(pool[:, :length]).all(1))
+        for data in np.array_split(finite, 1 + len(finite) // FITTED_AT_ONCE):
+            top = np.sort(-pool[data, :length]).astype(float)
+            shapes[data] = reliability.tail_shapes(np.exp(np.maximum(top - top[:, -1:], -200)))
         return shapes
 
     def _walls(self, log_q: Callable[[Array], Array], most: int) -> Array:

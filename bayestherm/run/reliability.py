@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, normalise
 from .estimate import REPLICATES
 
 TRUNCATED_SHARE = 0.005
@@ -184,7 +184,7 @@ def pareto_k(terms: Array) -> float:
     """
     terms = terms[terms > FAINTEST * terms.max()]
     start = max(len(terms) - tail_length(len(terms)) - 1, 0)
-    return tail_shape(np.sort(np.partition(terms, start)[start:])) if len(terms) else np.inf
+    return float(tail_shapes(np.sort(np.partition(terms, start)[None, start:]))[0]) if len(terms) else np.inf
 
 
 def tail_length(count: int) -> int:
@@ -192,29 +192,30 @@ def tail_length(count: int) -> int:
     return int(np.ceil(min(count / 5, 3 * np.sqrt(count))))
 
 
-def tail_shape(top: Array) -> float:
-    """`pareto_k` from the terms of the tail and the one before it, in rising order."""
-    count = len(top) - 1
+def tail_shapes(top: Array) -> Array:
+    """`pareto_k` for each row, which holds the terms of a tail and the one before it, in rising order."""
+    count = top.shape[1] - 1
     if count < SHORTEST_TAIL:
-        return np.inf
-    excess = top[1:] / top[0] - 1
-    excess = excess[excess > 1e-9]  # ties with the threshold are no part of the tail
-    if not len(excess):
-        return -np.inf
+        return np.full(len(top), np.inf)
+    excess = top[:, 1:] / top[:, :1] - 1
+    ties = (excess <= 1e-9).sum(1)  # with the threshold. They are no part of the tail
+    shapes = np.full(len(top), -np.inf)
+    for tied in np.unique(ties[ties < count]):
+        shapes[ties == tied] = _fit_shapes(excess[ties == tied, tied:])
     # A step among nearly equal terms fits a large k. A true tail of that shape would span a factor of count^k.
-    implied = np.log(top[-1] / top[0]) / np.log(count)
-    return float(min(_fit_shape(excess), max(RANGE_SLACK * implied, FINITE_VARIANCE)))
+    implied = np.log(top[:, -1] / top[:, 0]) / np.log(count)
+    return np.minimum(shapes, np.maximum(RANGE_SLACK * implied, FINITE_VARIANCE))
 
 
-def _fit_shape(excess: Array) -> float:
-    """The estimate of Zhang & Stephens (2009) from sorted excesses: a posterior mean over a grid in b = −k/σ."""
-    count = len(excess)
+def _fit_shapes(excess: Array) -> Array:
+    """The estimate of Zhang & Stephens (2009) from rows of sorted excesses: a mean over a grid in b = −k/σ."""
+    count = excess.shape[1]
     nodes = 30 + int(np.sqrt(count))
-    quartile = excess[max(int(count / 4 + 0.5) - 1, 0)]
-    b = 1 / excess[-1] + (1 - np.sqrt(nodes / (np.arange(nodes) + 0.5))) / (3 * quartile)
-    b = b[b != 0]
-    k = np.log1p(-b[:, None] * excess).sum(1) / count
-    profile = count * (np.log(-b / k) - k - 1)
-    weight = np.exp(profile - profile.max())
-    shape = np.log1p(-(weight @ b) / weight.sum() * excess).sum() / count
+    quartile = excess[:, [max(int(count / 4 + 0.5) - 1, 0)]]
+    b = 1 / excess[:, -1:] + (1 - np.sqrt(nodes / (np.arange(nodes) + 0.5))) / (3 * quartile)
+    b[b == 0] = 1e-100  # the profile has a limit there, but no value
+    terms = -b[:, :, None] * excess[:, None]
+    k = np.log1p(terms, out=terms) @ np.full(count, 1 / count)
+    weight = normalise(count * (np.log(-b / k) - k))
+    shape = np.log1p(-np.vecdot(weight, b)[:, None] * excess).mean(1)
     return (count * shape + PRIOR_POINTS * FINITE_VARIANCE) / (count + PRIOR_POINTS)
