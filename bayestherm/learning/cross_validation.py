@@ -14,6 +14,7 @@ from ..run import Run
 from ..run.display import Printable, Table
 from ..run.estimate import Estimate, propagate
 from ..run.reliability import EXPLORED
+from ..run.state import State
 from .pairs import PairSum
 from .refits import Budget, Refits, TooManyRefits
 from .reweighting import ImportanceLoo, Posterior
@@ -68,16 +69,20 @@ class LeaveOneOut(Printable):
         return standard_error(self.log_predictive.value)
 
     @cached_property
-    def _posterior(self) -> Posterior | None:
-        return Posterior(self._run, _terms(self._run)) if self._run.at(quiet=True).supported else None
+    def _second_look(self) -> tuple[ImportanceLoo | None, Array]:
+        """The effect of counting each datum twice, and each Pareto k. Few callers need them, so they wait."""
+        state = self._run.at(quiet=True)
+        if not state.supported:
+            return None, np.full(self.size, np.nan)
+        posterior = Posterior(state, _terms(state), keep=True)
+        return posterior.drop(lambda values: -posterior.terms.singles(values)), posterior.tail_shapes()
 
     @cached_property
     def p_loo(self) -> Estimate:
         """The effective number of parameters: how much better the data are fitted than predicted, in nats."""
-        posterior = self._posterior
-        if posterior is None or np.isnan(self.elpd.value):
+        twice = self._second_look[0]
+        if twice is None or np.isnan(self.elpd.value):
             return Estimate(np.nan)
-        twice = posterior.drop(lambda values: -posterior.terms.singles(values))
         if not twice.trusted.all():
             warn(
                 f"p_loo is NaN: datum {twice.trusted.argmin()} is so far from the fit that a few points carry its mean "
@@ -86,10 +91,10 @@ class LeaveOneOut(Printable):
             return Estimate(np.nan)
         return propagate(np.sum, twice.loss - self.log_predictive)
 
-    @cached_property
+    @property
     def pareto_k(self) -> Array:
         """The shape of the tail of the run's weights without each datum, shape (N,)."""
-        return self._posterior.tail_shapes() if self._posterior else np.full(self.size, np.nan)
+        return self._second_look[1]
 
     def scores(self) -> Table:
         """elpd and p_loo as statisticians report them, with a count of the data that reweighting finds hard."""
@@ -224,8 +229,8 @@ def analyse(
     return result
 
 
-def _terms(run: Run) -> Terms:
-    state = run.at(quiet=True)
+def _terms(state: State) -> Terms:
+    run = state.run
     theta = state.draws(16, seed=0) if state.supported else run.theta[[run.log_l.argmax()]]
     return terms_of(run.require_model(None, "Leaving data out"), theta)
 
@@ -237,8 +242,9 @@ class _Study:
     """
 
     def __init__(self, run: Run, model: Model, budget: Budget, keep: bool = True, points: float | None = None) -> None:
-        self.run, state = replace(run, model=model), run.at(quiet=True)
-        self.terms = _terms(self.run)
+        self.run = replace(run, model=model)
+        state = self.run.at(quiet=True)
+        self.terms = _terms(state)
         self.size = None if points is None else int(max(points, CHEAP_TERMS / self.terms.count))
         self.refits = Refits(run, self.terms, budget)
         self.loss = self.influence = Estimate(np.full(self.terms.count, np.nan))
@@ -246,7 +252,7 @@ class _Study:
         if not state.supported:
             self.failure = Unavailable(f"the run does not support T = λ = 1. {run.fault or ''}")
             return
-        self.posterior = Posterior(run, self.terms, keep, self.size)
+        self.posterior = Posterior(state, self.terms, keep, self.size)
         self.drops = self.posterior.drop_each()
         self.doubtful = np.flatnonzero(~self.drops.trusted).tolist()
         self.loss = self.drops.loss
@@ -296,7 +302,7 @@ class _Study:
         return 2 * (count - 1) / count * total
 
     def _after(self, first: int) -> ImportanceLoo:
-        return Posterior(self.refits.without(first), self.terms, size=self.size).drop_each(first)
+        return Posterior(self.refits.without(first).at(quiet=True), self.terms, size=self.size).drop_each(first)
 
 
 def _sum(terms: Estimate, where: Array) -> Estimate:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, effective_size, resample
-from ..run import Run, reliability
+from ..run import reliability
 from ..run.estimate import Estimate
 from ..run.reliability import EXPLORED, UNEXPLORED, Standard, Tally, Verdict, judge
 from ..run.replicates import Bootstrap, Jackknife, Replicates
+from ..run.state import State
 from .terms import Terms, slices, tile_size
 from .thinning import thin
 
@@ -39,9 +40,9 @@ class Posterior:
     `keep` holds the terms between sweeps if they are few enough. A run of more than `size` points is thinned to that.
     """
 
-    def __init__(self, run: Run, terms: Terms, keep: bool = False, size: int | None = None) -> None:
+    def __init__(self, state: State, terms: Terms, keep: bool = False, size: int | None = None) -> None:
+        run, weight = state.run, state.weights
         self.run, self.terms = run, terms
-        weight = run.at(quiet=True).weights
         held = weight > FAINTEST * weight.max()
         self.index = np.flatnonzero(held)
         self.replicates: Replicates = run.replicates.subset(held)

@@ -1,6 +1,5 @@
 import pickle
 import warnings
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -28,7 +27,7 @@ def test_the_scores_of_a_normal_mean():
     assert_within(result.elpd, left_out.sum(), 0.03)
     assert_within(result.p_loo, np.sum(stats.norm.logpdf(y, y.mean(), np.sqrt(1 + 1 / 25)) - left_out), 0.03)
     assert result.elpd_se == pytest.approx(5 * left_out.std(), rel=0.01)
-    assert "p_loo" in str(pickle.loads(pickle.dumps(replace(result))))
+    assert str(result) == str(pickle.loads(pickle.dumps(result))) and "p_loo" in str(result)
 
 
 def test_the_scores_agree_with_arviz(arviz):

@@ -28,6 +28,7 @@ LADDER = np.geomspace(1e-3, 1, 25)
 
 class Settings(Candidates):
     tension: str | None = None  # the model under which to test its two likelihoods against each other
+    learning: bool = True
     _models: dict[str, Model]
     _halves: dict[str, Model]
 
@@ -64,7 +65,7 @@ def analyse(settings: Settings, job: Job) -> Outcome:
     if len(runs) > 1:
         odds = {name: candidate.odds for name, candidate in settings.models.items()}
         outcome += _models(runs, labels, odds, optimise(runs, job))
-        outcome += stacking(runs, labels)
+        outcome += stacking(runs, labels) if settings.learning else Outcome()
     if settings.tension:
         outcome += _tension(halves, runs[settings.tension], labels[settings.tension])
     outcome += concerns(every, labels) + _parameters(runs, labels, settings.labels)

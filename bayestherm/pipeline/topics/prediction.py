@@ -13,6 +13,7 @@ from ..outcome import Chapter, Figure, Outcome, Part
 from .study import quietly
 
 TITLE = "Leave-one-out"
+MOST_REFITS = 3  # for each model of a comparison, of which this is only a small part
 
 
 def leave_one_out(result: learning.LeaveOneOut) -> Outcome:
@@ -29,17 +30,17 @@ def leave_one_out(result: learning.LeaveOneOut) -> Outcome:
 
 
 def stacking(runs: Mapping[str, Run], labels: Mapping[str, str]) -> Outcome:
-    """The models with pointwise terms whose runs can answer without a refit."""
+    """The models with pointwise terms whose runs need few refits."""
     if not all(run.model and run.model.pointwise and run.at(quiet=True).supported for run in runs.values()):
         return Outcome()
     with quietly():
-        each = {name: learning.leave_one_out(run, max_refits=0) for name, run in runs.items()}
+        each = {name: learning.leave_one_out(run, max_refits=MOST_REFITS) for name, run in runs.items()}
     if len({own.size for own in each.values()}) > 1:
         return Outcome()
     hard = [name for name, own in each.items() if np.isnan(own.elpd.value)]
     missing = (
-        f"Under {', '.join(labels[name] for name in hard)}, some data weigh too much to be left out without new runs. "
-        "bt.learning.compare(runs) makes those."
+        f"Under {', '.join(labels[name] for name in hard)}, too many data weigh too much to be left out without "
+        "new runs. bt.learning.compare(runs) makes more of those."
     )
     if len(each) - len(hard) < 2:
         return Outcome(chapters=[Chapter(TITLE, [missing], terminal=False)])
