@@ -98,7 +98,7 @@ class Posterior:
         """Reweight by 1/q, for each column of `log_q(terms)`."""
         centre = log_q(self.terms.evaluate(self.run.theta[self.index[[self.weight.argmax()]]]))[0]
         total: Any = 0.0
-        sums = means = squares = largest = total
+        sums = means = squares = largest = truncated = total
         every = np.arange(len(self.index))
         for rows, values in self:
             weight, factors = self.weight[rows], self.replicates.factors(every[rows])
@@ -107,10 +107,11 @@ class Posterior:
             np.exp(np.clip(work, -200, 200, out=work), out=work)
             work *= weight[:, None]
             total += weight @ factors
-            sums += np.c_[factors, self.truncated[rows]].T @ work
+            sums += factors.T @ work
+            truncated += work[self.truncated[rows]].sum(0)
             squares += np.einsum("mi,mi->i", work, work)
             largest = np.maximum(largest, work.max(0))
-        sums, truncated = sums[:-1].T, sums[-1]
+        sums = sums.T
         tally = Tally(sums[:, 0], squares, largest, truncated)
         trusted = judge(tally, lambda index: self.reweighted(log_q, index), self.standard) == Verdict.SOUND
         with np.errstate(invalid="ignore", divide="ignore"):

@@ -45,9 +45,9 @@ class Jackknife:
     def factors(self, index: Array) -> Array:
         """What `sums` multiplies these points' terms by, for sums taken a few points at a time: (n, 1 + replicates)."""
         count = len(self.edges) - 1
-        own = (self.edges[:-1] <= index[:, None]) & (index[:, None] < self.edges[1:])
-        changes = (1 - count * own) / (count - 1) * (1 if self.gain is None else self.gain[index, None])
-        return np.c_[np.ones(len(index)), 1 + changes]
+        by_part = np.c_[np.zeros(count), (1 - count * np.eye(count)) / (count - 1)]
+        changes = by_part[np.searchsorted(self.edges, index, "right") - 1]
+        return 1 + (changes if self.gain is None else changes * self.gain[index, None])
 
     def subset(self, keep: Array) -> Jackknife:
         edges = np.concatenate([[0], np.cumsum(keep)])[self.edges]
