@@ -67,13 +67,12 @@ def from_pymc(model: Any = None, *, roles: Mapping[str, str] | None = None) -> M
     -------
     Model
     """
-    pymc, transform = extra("pymc"), extra("pymc.model.transform.conditioning", "pymc")
+    pymc = extra("pymc")
     if not isinstance(model, pymc.Model | None):
         raise TypeError(f"from_pymc takes a pm.Model, not {model!r:.80}.")
     model = pymc.modelcontext(model)
     _require_densities(model)
-    frozen = extra("pymc.model.transform.optimization", "pymc").freeze_dims_and_data(model)
-    plain = transform.remove_value_transforms(frozen)  # whose densities take the variables as they were written
+    frozen, plain = _copies(model)
     shapes = _shapes(plain, [x.name for x in model.free_RVs])
     sites = [_site(plain, plain[name], name, shapes[name], frozen.rvs_to_transforms[frozen[name]]) for name in shapes]
     labels = {name: label for site in sites for name, label in _labels(model, site).items()}
@@ -82,6 +81,19 @@ def from_pymc(model: Any = None, *, roles: Mapping[str, str] | None = None) -> M
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Part of this likelihood is in single")  # as PyTensor keeps exact constants
         return model_of(program, roles)
+
+
+def _copies(model: Any) -> tuple[Any, Any]:
+    """The model with fixed data and shapes, and that again without transforms, so in the user's own variables."""
+    initial = model.rvs_to_initial_values
+    model.rvs_to_initial_values = dict.fromkeys(initial)  # PyMC copies no model that has any
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Detected variables likely created by GP")  # the user never sees a copy
+            frozen = extra("pymc.model.transform.optimization", "pymc").freeze_dims_and_data(model)
+            return frozen, extra("pymc.model.transform.conditioning", "pymc").remove_value_transforms(frozen)
+    finally:
+        model.rvs_to_initial_values = initial
 
 
 def _tensor() -> Any:

@@ -167,7 +167,7 @@ def test_pymc_covariances():
 
 
 def test_an_order_of_unlike_variables_is_normalised():
-    model = of_pymc(lambda: pm.Normal("means", [0, 1], 1, transform=ORDERED))
+    model = of_pymc(lambda: pm.Normal("means", [0, 1], 1, transform=ORDERED, initval=[0, 1]))
     assert model.notes["log_prior_mass"] == pytest.approx(special.log_ndtr(np.sqrt(0.5)), abs=0.002)
     assert model.prior.log_density(np.array([[1.0, 0]])) == -np.inf
 

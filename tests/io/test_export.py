@@ -75,3 +75,12 @@ def test_exports_know_vectors():
     assert posterior["w"].values.sum(-1) == pytest.approx(np.ones((1, 50)))
     assert "R[0,1]" in posterior
     assert bt.io.to_getdist(run).paramNames.parWithName("v[1]").label == r"{\nu}_{1}"
+
+
+def test_pointwise_terms_go_to_arviz():
+    data = np.array([0.5, -1, 2])
+    model = bt.Model(lambda t: -np.sum((data - t) ** 2), {"x": stats.norm()}, pointwise=lambda t: -((data - t) ** 2))
+    exported = bt.io.to_arviz(bt.sample(model, seed=1, lam=1, precision=0.1), draws=20)
+    assert exported.log_likelihood["y"].values == pytest.approx(
+        -((data - exported.posterior["x"].values[..., None]) ** 2)
+    )

@@ -8,6 +8,7 @@ import numpy as np
 import outputs
 import pytest
 from exact import assert_within, box_log_z, unit_gaussian
+from scipy import stats
 
 import bayestherm as bt
 
@@ -159,3 +160,11 @@ def test_a_last_line_that_is_cut_inside_its_last_number_is_left_out(tmp_path, st
     for cut in (1, 4, 9):
         path.write_text(text[:-cut])
         assert bt.read(path).theta[-1, 1] == 2e-5
+
+
+def test_stan_draws_start_a_model_with_vectors_and_bounds(tmp_path):
+    x = np.random.default_rng(0).exponential(0.5, (1000, 2))
+    log_p = (np.log(x) - 2 * x).sum(1)  # with the Jacobian of ln x
+    np.savetxt(tmp_path / "fit.csv", np.c_[log_p, x], delimiter=",", header="lp__,x.1,x.2", comments="")
+    model = bt.Model(lambda t: -t.sum(1), {"x": bt.Vector(stats.expon(), 2)}, vectorized=True)
+    assert_within(bt.read(tmp_path / "fit.csv", model, lam=1).at().log_z, np.log(0.25), 0.02)
