@@ -23,7 +23,7 @@ FEW_CHECKS = [(identity, "PROBES", 4), (recheck, "POSTERIOR_DRAWS", 4), (recheck
 PROBES, CHECKS = 6, 50
 
 
-def touchy(hook=None, shift=0.0, **options):
+def touchy(hook=None, shift=0.0, chunk_size=None, **options):
     """A unit Gaussian whose last digits depend on the size of its chunk, as those of a matrix product may."""
 
     def log_l(x):
@@ -31,6 +31,7 @@ def touchy(hook=None, shift=0.0, **options):
             hook(x)
         return -0.5 * np.sum((x - shift) ** 2, axis=-1) + 1e-13 * len(x)
 
+    log_l.chunk_size = chunk_size
     return bt.Model(log_l, PRIORS, True, **{"derived": {"sum": lambda x: x.sum(1) + 1e-13 * len(x)}} | options)
 
 
@@ -76,7 +77,7 @@ def endless(folder):
         Path(folder, str(os.getpid())).touch()
         time.sleep(600)
 
-    quick(touchy(hang), workers=2, checkpoint=Path(folder, "run.checkpoint"))
+    quick(touchy(hang, chunk_size=1), workers=2, checkpoint=Path(folder, "run.checkpoint"))
 
 
 def die(*_):

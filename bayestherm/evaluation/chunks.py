@@ -1,7 +1,7 @@
 """How a batch is cut up.
 
 A chunk is what the likelihood gets in one call. A vectorised one may round differently in another chunk, so chunks
-depend only on the batch's size and position. A task is a number of whole chunks, and may follow workers and timings.
+depend only on the batch's size. A task is a number of whole chunks, and may follow workers and timings.
 """
 
 from __future__ import annotations
@@ -23,10 +23,7 @@ from ..outputs import GRADIENT, Output
 from .pool import Pool
 
 CHUNK = 2048  # most points in one call of a vectorised likelihood, which bounds its memory
-PARTS = 96  # chunks in a batch, which divide evenly among most counts of cores
-EARLY = 128  # batches that are cut down to single points, which costs a cheap likelihood a fixed, small time
-SMALLEST = 8  # points in a chunk after those
-WITH_GRADIENT = 64  # points in a chunk of a model with a gradient, whose few, small batches cannot afford that
+SMALLEST = 32  # points in a chunk. Both the chunks and their number grow as the square root of a batch
 LIKELIHOODS = ("", GRADIENT)  # the names of the functions that give ln L. Any other is a derived parameter's
 TASK_SECONDS = (0.005, 0.25)  # a shorter task is not worth sending; a longer one hands back the chunks not begun
 
@@ -95,16 +92,17 @@ class Dispatcher:
         self.compared: set[str] = set()
         self.runs_here = False
 
-    def edges(self, count: int, position: int) -> Array:
+    def edges(self, count: int) -> Array:
         if not self.model.vectorized:
             return np.arange(count + 1)
-        smallest = WITH_GRADIENT if self.model.has_gradient else 1 if position < EARLY else SMALLEST
-        parts = 1 if self.chunk else min(count // smallest, PARTS)
+        # A power of two divides evenly among most counts of cores.
+        smallest = SMALLEST * (2 if self.model.has_gradient else 1)  # its chains move in small batches
+        parts = 1 if self.chunk else 2 ** int(np.log2(max(2 * count / smallest, 1)) / 2)
         return _edges(count, max(parts, -(-count // (self.chunk or CHUNK)), 1))
 
-    def at_once(self, name: str, theta: Array, position: int) -> Output:
+    def at_once(self, name: str, theta: Array) -> Output:
         """A whole batch in this process, with the least overhead."""
-        if not self.model.vectorized or len(edges := self.edges(len(theta), position)) == 2:
+        if not self.model.vectorized or len(edges := self.edges(len(theta))) == 2:
             return self.functions.chunk(name, theta)
         return Output.join([self.functions.chunk(name, theta[a:b]) for a, b in pairwise(edges.tolist())])
 
@@ -112,9 +110,7 @@ class Dispatcher:
         """Values at points that are no batch of the run. `regrouped` cuts them into other chunks."""
         if not len(theta):
             return Output(np.empty(0))
-        if regrouped and self.model.has_gradient:
-            return self.evaluate(name, theta, np.arange(len(theta) + 1))
-        return self.evaluate(name, theta, self.edges(len(theta), EARLY if regrouped else 0))
+        return self.evaluate(name, theta, np.arange(len(theta) + 1) if regrouped else self.edges(len(theta)))
 
     def evaluate(self, name: str, theta: Array, edges: Array) -> Output:
         output = Output(np.empty(len(theta)))

@@ -247,9 +247,9 @@ class Evaluator:
             return Output(np.empty(0))
         position, self._batches = self._batches, self._batches + 1
         if self._plain:
-            return self._dispatcher.at_once(name, theta, position)
+            return self._dispatcher.at_once(name, theta)
         batch = batch or Batch.new(position, name, theta[:0], theta)
-        edges = self._dispatcher.edges(len(theta), position)
+        edges = self._dispatcher.edges(len(theta))
         done = np.logical_and.reduceat(batch.known, edges[:-1])
         count = int(np.diff(edges)[done].sum())
         if count:

@@ -119,6 +119,6 @@ def _places(batches: Sequence[Entry], count: int) -> list[tuple[Entry, int]]:
 
 def _in_its_chunk(batch: Batch, row: int, dispatcher: Dispatcher) -> Array:
     """In single precision, a point's neighbours in the call can change its value by more than the tolerance."""
-    edges = dispatcher.edges(len(batch.theta), batch.position)
+    edges = dispatcher.edges(len(batch.theta))
     start, stop = edges[np.searchsorted(edges, row, side="right") - 1 :][:2]
     return dispatcher.evaluate(batch.name, batch.theta[start:stop], np.array([0, stop - start])).values[row - start]

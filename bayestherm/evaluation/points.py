@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,18 +49,25 @@ class Points:
     @property
     def top(self) -> float:
         """The largest ln L, or 0 if L vanishes everywhere: an offset for `log_density`."""
-        return float(np.nan_to_num(self.log_l.max(), neginf=0))
+        return float(np.nan_to_num(self.log_l.max(initial=-np.inf), neginf=0))
 
     @staticmethod
     def join(parts: Sequence[Points]) -> Points:
         return Points(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Points)))
 
+    @cached_property
+    def features(self) -> Array:
+        """The logarithms of the three densities that exponents act on, with 0 for −inf: shape (3, points)."""
+        terms = np.array([log_normal(self.z) - self.log_jacobian, self.log_prior, self.log_l])
+        return np.where(terms == -np.inf, 0, terms)
+
     def log_density(self, exponents: Array, log_l_offset: float = 0.0) -> Array:
         """The unnormalised density in z of ensembles: powers of shape (..., 3) give (..., points)."""
-        outside, zero = self.log_prior == -np.inf, self.log_l == -np.inf
-        reference = log_normal(self.z) - self.log_jacobian
-        terms = [reference, np.where(outside, 0, self.log_prior), np.where(zero, 0, self.log_l - log_l_offset)]
-        value = exponents @ np.array(terms) + self.log_jacobian
+        zero = self.log_l == -np.inf
+        terms = self.features.copy()
+        np.subtract(terms[2], log_l_offset, out=terms[2], where=~zero)
+        value = exponents @ terms + self.log_jacobian
         if zero.any():
+            outside = self.log_prior == -np.inf
             value[(outside & (exponents[..., 1:2] > 0)) | (zero & (exponents[..., 2:] > 0))] = -np.inf
         return value

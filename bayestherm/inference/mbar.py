@@ -37,7 +37,7 @@ def mbar(log_density: Array, counts: Array, known: Array, edges: Array, guess: A
     log_density
         ln q_k of every point in every state, shape (states, points). It may be −inf, but not in all states at once.
     counts
-        How many of the points were drawn from each state: at least 1.
+        How many draws each state had: at least 1. A known state's draws outside the prior may be left out.
     known
         Which states have Z = 1: at least one.
     edges
@@ -47,7 +47,7 @@ def mbar(log_density: Array, counts: Array, known: Array, edges: Array, guess: A
     """
     counts, free = np.asarray(counts, dtype=float), ~np.asarray(known, dtype=bool)
     size = log_density.shape[1]
-    if free.all() or not (counts > 0).all() or not np.isclose(counts.sum(), size) or edges[-1] != size:
+    if free.all() or not (counts > 0).all() or counts.sum() < size - 0.5 or edges[-1] != size:
         raise ValueError("MBAR needs a known state, and positive counts and edges that both account for every point.")
     f = np.where(free, -(log_density.max(1) if guess is None else guess), 0.0)
     if guess is None and free.any() and size > 4 * (few := PILOT * len(f)):

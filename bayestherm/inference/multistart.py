@@ -1,4 +1,4 @@
-"""The search for modes, which tempering alone misses when they are narrow."""
+"""The search for modes from given starts. Tempering alone misses those that are narrow."""
 
 from __future__ import annotations
 
@@ -6,77 +6,102 @@ import numpy as np
 
 from ..arrays import Array
 from ..evaluation import POSTERIOR, Points
-from .optimisation import Mode, Optimiser
+from .laplace import Modes
+from .optimisation import Climbs, ascend
+from .space import Space
+from .tuning import TUNING
 
-PROBES = np.array([0.03, 0.12, 0.3, 0.5, 0.7, 0.9])
-FOREST, HITS = 12, 4
-
-
-def _apart(optimiser: Optimiser, z: Array, f: Array, known: list[Mode], first: int) -> Array:
-    """Whether a valley parts each start, from the `first` on, from the nearest higher start or mode."""
-    goals = np.concatenate([z, *(mode.points.z[:1] for mode in known)])
-    heights = np.concatenate([f, [mode.height(optimiser.offset) for mode in known]])
-    higher = (heights > f[:, None]) | (np.arange(len(goals)) >= len(z))
-    higher[:first] = False
-    if not higher.any():
-        return np.ones(len(z) - first, dtype=bool)
-    distance = np.where(higher, np.linalg.norm(goals - z[:, None], axis=2), np.inf)
-    tested, apart = np.flatnonzero(higher.any(1)), np.ones(len(z), dtype=bool)
-    rule = distance[tested].argmin(1)
-    apart[tested] = _valley(optimiser, z[tested], f[tested], goals[rule], heights[rule])
-    return apart[first:]
+PROBES = np.array([0.03, 0.12, 0.3, 0.5, 0.7, 0.9])  # along the way from a start to a higher point
+LEAST_DIP = 0.01
+USUAL_STEPS = 12  # of a climb
+LOST = 200.0  # nats of mass below the best, at which a mode matters at no temperature where it is still a mode
 
 
-def _valley(optimiser: Optimiser, z: Array, f: Array, goals: Array, heights: Array) -> Array:
-    """Whether the height dips on the straight way from each point to its goal."""
-    line = np.c_[f, optimiser.height(z[:, None] + PROBES[:, None] * (goals - z)[:, None]), heights]
-    ridge = np.minimum(np.maximum.accumulate(line, 1), np.maximum.accumulate(line[:, ::-1], 1)[:, ::-1])
-    return (line < ridge - 0.01).any(1)
+class Multistart:
+    """The modes found so far."""
 
+    def __init__(self, space: Space) -> None:
+        self.space, self.modes = space, Modes.none(space.dim)
+        self.climbing_calls = 0
 
-def saturated(optimiser: Optimiser, survey: Points, modes: list[Mode]) -> bool:
-    """Whether a survey has been long enough. In a forest of peaks, as of a periodogram, it may not have been.
+    def height(self, z: Array) -> Array:
+        return self.space.points(z, cut=False).log_density(POSTERIOR)
 
-    If the best peak so far was hit only once or twice, a better one may not have been hit at all.
-    """
-    if len(modes) < FOREST:
-        return True
-    peaks = Points.join([mode.points[:1] for mode in modes])
-    level = peaks.log_l + peaks.log_prior
-    if np.count_nonzero(level > level.max() - 0.05) >= 2 * HITS:  # copies by a symmetry, or points of one crest
-        return True
-    volume = np.array([np.linalg.slogdet(mode.root)[1] for mode in modes])
-    level[volume > np.median(volume) + 1] = -np.inf  # a broad mode says nothing of how well narrow ones are found
-    best, f = modes[level.argmax()], survey.log_density(POSTERIOR, optimiser.offset)
-    high = np.argsort(-f)[:100]
-    near = high[np.argsort(np.square(best.whiten(survey.z[high])).sum(1))[: 2 * HITS]]
-    parted = _valley(
-        optimiser, survey.z[near], f[near], best.points.z[:1], np.full(len(near), best.height(optimiser.offset))
-    )
-    return bool(np.count_nonzero(~parted) >= HITS)
+    def slope(self, z: Array) -> tuple[Array, Array]:
+        """The height and its gradient, if the prior is nearly a standard normal in z."""
+        points, gradient = self.space.points_and_gradients(z)
+        pull = -points.z
+        pull[:, self.space.coordinates.periodic] = 0
+        return points.log_density(POSTERIOR), gradient + pull
 
+    def climb(self, starts: Points, regardless: int = 0, calls: float = 0) -> Modes:
+        """Add the modes above these starts, which come in order of promise. Returns those that are new.
 
-def find_modes(optimiser: Optimiser, starts: Points, known: list[Mode], odd: int = 0) -> list[Mode]:
-    """New modes, from starts in order of promise.
+        A start is passed over if no valley parts it from a higher point, except for the first `regardless`:
+        from the far flank of a narrow mode, none shows on the way to a wide one.
+        """
+        space, dim = self.space, self.space.dim
+        calls = calls or TUNING.climb_calls
+        affordable = max(2, int(calls) // (USUAL_STEPS * (dim + 3)))
+        starts = starts[np.isfinite(starts.log_l)][: 3 * affordable]
+        chosen = np.flatnonzero(self._apart(starts, regardless))[:affordable]
+        if not len(chosen):
+            return Modes.none(dim)
+        slope = self.slope if space.evaluator.model.has_gradient and space.prior.proper else None
+        before = space.evaluator.calls
+        ends = ascend(self.height, starts.z[chosen], slope=slope, most_calls=calls, finished=self._known)
+        self.climbing_calls += space.evaluator.calls - before
+        log_mass = ends.height + np.linalg.slogdet(ends.root)[1]
+        worth = np.argsort(-log_mass)[: max(2, int(calls) // (dim * (dim + 3)))]
+        best = np.r_[log_mass, self.modes.posterior.log_mass].max(initial=-np.inf)
+        worth = worth[log_mass[worth] > best - LOST]
+        return self.add(ends[worth])
 
-    The first `odd` starts are climbed regardless: from the far flank of a mode, no valley shows on the way to the next.
-    """
-    d = starts.z.shape[1]
-    budget = 2500 + 60 * d
-    affordable = max(3, budget // (12 * (d + 3)))
-    starts = starts[: 3 * affordable]
-    odd = min(odd, len(starts))
-    f = starts.log_density(POSTERIOR, optimiser.offset)
-    chosen = np.flatnonzero(np.r_[np.ones(odd, dtype=bool), _apart(optimiser, starts.z, f, known, odd)])[:affordable]
-    if not len(chosen):
-        return []
-    z, f, root = optimiser.ascend(starts.z[chosen], f[chosen], known, budget / 2)
-    log_mass = f + np.linalg.slogdet(root)[1]
-    worth = np.argsort(-log_mass)[: max(2, budget // (d * (d + 3)))]
-    worth = worth[log_mass[worth] > log_mass.max(initial=-np.inf) - 200 - 10 * d]
-    modes: list[Mode] = []
-    for mode in optimiser.polish(z[worth], root[worth], rounds=3 if len(worth) <= 2 or d < 4 else 2):
-        peak, height = mode.points.z[:1], mode.height(optimiser.offset)
-        if not any(other.holds(peak, height, optimiser.offset)[0] for other in known + modes):
-            modes.append(mode)
-    return modes
+    def add(self, ends: Climbs) -> Modes:
+        """Measure maxima, and keep those that are new."""
+        if not len(ends):
+            return Modes.none(self.space.dim)
+        z, root = self._in_order(self.space.coordinates.wrap(ends.z), ends.root)
+        found = Modes.polished(self.space, z, root)
+        found = found[np.isfinite(found.peaks.log_l)]
+        found = found[np.argsort(-found.posterior.log_peak)]
+        both = Modes.join([self.modes, found])
+        held = both.holds(found.peaks.z, found.posterior.log_peak, self.space.coordinates)
+        earlier = np.arange(len(both))[:, None] < len(self.modes) + np.arange(len(found))
+        found = found[~(held & earlier).any(0)]
+        self.modes = Modes.join([self.modes, found])
+        return found
+
+    def _in_order(self, z: Array, root: Array) -> tuple[Array, Array]:
+        """Maxima and their widths, with exchangeable components put in order."""
+        space, (count, dim) = self.space, z.shape
+        if space.symmetry is None:
+            return z, root
+        step = 1e-4
+        around = (z[:, None] + step * np.concatenate([np.zeros((count, 1, dim)), root.mT], 1)).reshape(-1, dim)
+        theta = space.prior.forward(space.coordinates.to_prior(around)[0])[0]
+        moved = space.placed(theta, np.zeros(len(theta))).z.reshape(count, -1, dim)
+        axes = space.coordinates.wrap(moved[:, 1:] - moved[:, :1]).mT / step
+        # Where components coincide, or the prior cannot be inverted, the old widths are as good a guess.
+        sound = np.abs(np.linalg.slogdet(axes)[1] - np.linalg.slogdet(root)[1]) < dim
+        return moved[:, 0], np.where(sound[:, None, None], axes, root)
+
+    def _known(self, climbs: Climbs) -> Array:
+        return self.modes.holds(climbs.z, climbs.height, self.space.coordinates).sum(0) > 0
+
+    def _apart(self, starts: Points, regardless: int) -> Array:
+        """Whether the height dips on the straight way from each start to the nearest higher start or mode."""
+        goals = Points.join([starts, self.modes.peaks])
+        heights, count = goals.log_density(POSTERIOR), len(starts)
+        higher = heights > heights[:count, None]
+        higher[:regardless] = False
+        tested, apart = np.flatnonzero(higher.any(1)), np.ones(count, dtype=bool)
+        if len(tested):
+            gaps = self.space.coordinates.wrap(goals.z - starts.z[tested, None])
+            goal = np.where(higher[tested], np.vecdot(gaps, gaps), np.inf).argmin(1)
+            way = starts.z[tested, None] + PROBES[:, None] * gaps[np.arange(len(tested)), goal, None]
+            between = self.height(way.reshape(-1, self.space.dim)).reshape(len(tested), -1)
+            line = np.c_[heights[tested], between, heights[goal]]
+            ridge = np.minimum(np.maximum.accumulate(line, 1), np.maximum.accumulate(line[:, ::-1], 1)[:, ::-1])
+            apart[tested] = (line < ridge - LEAST_DIP).any(1)
+        return apart

@@ -1,153 +1,145 @@
-"""Local maxima, from many starts in lockstep so that each step is one batch of calls."""
+"""Local maxima by BFGS, from many starts in lockstep, so that each step is one batch of calls."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import LOG_2PI, Array
-from ..evaluation import POSTERIOR, Evaluator, Points
-from .proposals.triangular import TriangularMap
+from ..arrays import Array
 
-STRIDES = np.array([0.25, 1.0, 3.0])
-SPAN = 0.3  # the stencil's step, in widths of the mode
+Height = Callable[[Array], Array]  # points (n, d) to their values (n,), which may be −inf
+Slope = Callable[[Array], tuple[Array, Array]]  # points to their values and gradients
+
+FIRST_DIFFERENCE = 1e-3  # in z, before any width is known
+DIFFERENCE = 0.01  # in widths
+FIRST_REACH = 0.2  # a longer first step would leave a small basin
+STALLS = 4  # steps without gain that end a climb
+LEAST_CUT, MOST_GROWTH = 0.1, 2.0  # of a step's length, from one to the next
 
 
-def _stencil(d: int) -> Array:
-    eye, (i, k) = np.eye(d), np.triu_indices(d, 1)
-    return SPAN * np.r_[np.zeros((1, d)), eye, -eye, eye[i] + eye[k]]
+@dataclass(eq=False)
+class Climbs:
+    """Where each climb is, and its estimate root · rootᵀ of the inverse Hessian there."""
 
-
-@dataclass(frozen=True, eq=False)
-class Mode:
-    """A maximum, with enough points around it to give the Laplace approximation of any ensemble."""
-
-    points: Points  # the stencil; the first is the maximum
+    z: Array
+    height: Array
     root: Array
 
-    def laplace(self, exponents: Array, offset: float) -> tuple[Array, Array, float]:
-        """The centre, the root of the covariance, and the log mass."""
-        d, f = len(self.root), self.points.log_density(exponents, offset)
-        slope, curvature = np.zeros(d), np.eye(d) * max(exponents[2], 1e-6)
-        if np.isfinite(f).all():  # otherwise the mode is at a wall, and the climb's own estimate must do
-            ahead, behind = f[1 : d + 1] - f[0], f[d + 1 : 2 * d + 1] - f[0]
-            i, k = np.triu_indices(d, 1)
-            slope, curvature = (ahead - behind) / (2 * SPAN), np.diag(-ahead - behind)
-            curvature[i, k] = curvature[k, i] = ahead[i] + ahead[k] - (f[2 * d + 1 :] - f[0])
-            curvature /= SPAN**2
-        values, vectors = np.linalg.eigh(curvature)
-        axes, widths, _ = np.linalg.svd(self.root @ vectors / np.sqrt(np.abs(values) + 1e-20))
-        widths = np.clip(widths, 1e-14, 1.5 / np.sqrt(min(exponents[0] + exponents[1], 1)))  # no wider than the prior
-        root = (axes * widths) @ axes.T  # symmetric, so that it does not depend on the order or sign of the axes
-        step = root.T @ np.linalg.solve(self.root.T, slope)
-        log_mass = f[0] + np.log(widths).sum() + d * LOG_2PI / 2
-        return self.points.z[0] + root @ step, root, log_mass + min(step @ step / 2, d)
+    def __len__(self) -> int:
+        return len(self.z)
 
-    def component(self, exponents: Array, offset: float) -> TriangularMap:
-        return TriangularMap.normal(*self.laplace(exponents, offset)[:2])
-
-    def height(self, offset: float) -> float:
-        return self.points[:1].log_density(POSTERIOR, offset)[0]
-
-    def whiten(self, z: Array) -> Array:
-        """Points in the mode's own widths."""
-        return (z - self.points.z[0]) @ np.linalg.inv(self.root).T
-
-    def holds(self, z: Array, f: Array | float, offset: float) -> Array:
-        """Whether points of height f are within the mode's core, and not on a spike that rises from it."""
-        return (np.square(self.whiten(z)).sum(1) < 1 + len(self.root) / 2) & (f < self.height(offset) + 2)
+    def __getitem__(self, index: Array) -> Climbs:
+        return Climbs(self.z[index], self.height[index], self.root[index])
 
 
-class Optimiser:
-    """Climbs the posterior."""
+def ascend(
+    height: Height,
+    z: Array,
+    *,
+    slope: Slope | None = None,
+    tolerance: float = 0.01,
+    most_calls: float = np.inf,
+    finished: Callable[[Climbs], Array] | None = None,
+) -> Climbs:
+    """Climb a log density from each row of z, in coordinates where no mode is much wider than 1.
 
-    def __init__(self, evaluator: Evaluator, offset: float) -> None:
-        self.evaluator, self.offset = evaluator, offset
+    Parameters
+    ----------
+    slope
+        Gives the gradient too. Without it, differences do.
+    tolerance
+        A climb ends when it expects to gain less.
+    most_calls
+        After so many, only the highest climb goes on.
+    finished
+        Says which climbs to abandon, as when they have run into a known mode.
 
-    def height(self, z: Array) -> Array:
-        points = self.evaluator.points(z.reshape(-1, z.shape[-1]))
-        return points.log_density(POSTERIOR, self.offset).reshape(z.shape[:-1])
-
-    def _slope(self, z: Array, f: Array, root: Array) -> Array:
-        """The gradient, by forward differences that scale with the mode and stay above rounding."""
-        step = np.clip(30 * np.sqrt(2e-16 * (np.abs(f) + abs(self.offset))), 2e-3, 0.1)[:, None]
-        rise = (self.height(z[:, None] + step[..., None] * root.mT) - f[:, None]) / step
-        return np.linalg.solve(root.mT, np.where(np.isfinite(rise), rise, 0)[..., None])[..., 0]
-
-    def _stride(self, z: Array, f: Array, direction: Array) -> tuple[Array, Array]:
-        """The first peak along each direction, so that a start does not hop out of its own basin."""
-        length = np.linalg.norm(direction, axis=1, keepdims=True)
-        trials = z[:, None] + STRIDES[:, None] * (direction / np.maximum(length, 1))[:, None]
-        heights = np.c_[f, self.height(trials)]
-        best, rows = np.cumprod(heights[:, 1:] > heights[:, :-1], axis=1).sum(1), np.arange(len(z))
-        return np.concatenate([z[:, None], trials], 1)[rows, best], heights[rows, best]
-
-    def ascend(self, z: Array, f: Array, known: list[Mode], budget: float) -> tuple[Array, Array, Array]:
-        """BFGS. Returns the distinct end points, highest first, with their heights and the roots of their widths."""
-        count, d = z.shape
-        z, f, root = z.copy(), f.copy(), np.tile(0.05 * np.eye(d), (count, 1, 1))
-        slope = self._slope(z, f, root)
-        # A long first step would leave a small basin for that of a known mode beside it.
-        reach = np.min([np.full(count, 2), *(np.linalg.norm(z - mode.points.z[0], axis=1) for mode in known)], 0) / 10
-        root = np.eye(d) * np.sqrt(reach / (np.linalg.norm(slope, axis=1) + reach + 1e-300) + 1e-30)[:, None, None]
-        moving, alive, fresh = (np.ones(count, dtype=bool) for _ in range(3))
-        limit, stalls = self.evaluator.calls + budget, np.zeros(count)
-        for _ in range(min(25 + 5 * d, 80)):
-            if not len(k := np.flatnonzero(moving & alive)):
-                break
-            if self.evaluator.calls > limit:  # over budget, only the highest goes on
-                k = k[[f[k].argmax()]]
-            pull = (root[k].mT @ slope[k, :, None])[..., 0]
-            ahead, height = self._stride(z[k], f[k], (root[k] @ pull[..., None])[..., 0])
-            stuck = height <= f[k]
-            root[k[stuck]] /= 4
-            stalls[k] = np.where(height - f[k] < 0.01, stalls[k] + 1, 0)
-            moving[k] = (stalls[k] < np.where(stuck, 8, 2)) & (np.vecdot(pull, pull) > 1e-3)
-            k, ahead, height = k[~stuck], ahead[~stuck], height[~stuck]
-            new = self._slope(ahead, height, root[k])
-            for j, s, y in zip(k, ahead - z[k], slope[k] - new, strict=True):
-                root[j], fresh[j] = _update(root[j], s, y, fresh[j])
-            z[k], f[k], slope[k] = ahead, height, new
-            alive &= ~_shadowed(z, np.where(alive, f, -np.inf), root, ~fresh)
-            for mode in known:
-                alive &= ~mode.holds(z, f, self.offset)
-        order = np.flatnonzero(alive)[np.argsort(-f[alive])]
-        return z[order], f[order], root[order]
-
-    def polish(self, z: Array, root: Array, rounds: int) -> list[Mode]:
-        """Newton steps on the full stencil, until it sits on the maximum and has the maximum's own widths."""
-        d, modes = z.shape[1], []
-        stencil = _stencil(d)
-        for last in np.arange(rounds) == rounds - 1:
-            if not len(z):
-                break
-            points = self.evaluator.points((z[:, None] + stencil @ root.mT).reshape(-1, d))
-            found = [Mode(points[i * len(stencil) : (i + 1) * len(stencil)], r) for i, r in enumerate(root)]
-            centre, better, _ = map(
-                np.array, zip(*(mode.laplace(POSTERIOR, self.offset) for mode in found), strict=True)
-            )
-            change = np.linalg.svd(np.linalg.solve(root, better), compute_uv=False)
-            shift = np.linalg.norm(np.linalg.solve(better, (centre - z)[..., None])[..., 0], axis=1)
-            done = last | ((shift < 1) & (change[:, 0] < 30) & (change[:, -1] > 0.25))
-            modes += [mode for mode, finished in zip(found, done, strict=True) if finished]
-            f = points.log_density(POSTERIOR, self.offset)[:: len(stencil)]
-            z, root = self._stride(z[~done], f[~done], (centre - z)[~done])[0], better[~done]
-        return modes
+    Returns
+    -------
+    The distinct end points, the highest first.
+    """
+    count, dim = z.shape
+    climbs, gradient = _begin(height, z)
+    alive = np.isfinite(climbs.height)
+    length, stalls = np.ones(count), np.zeros(count)
+    for _ in range(60 + 10 * dim):
+        pull = (climbs.root.mT @ gradient[..., None])[..., 0]
+        promise = np.vecdot(pull, pull)
+        moving = np.flatnonzero(alive & (stalls < STALLS))
+        if most_calls < 0 and len(moving):
+            moving = np.intersect1d(moving, np.where(alive, climbs.height, -np.inf).argmax())
+        if not len(moving):
+            break
+        most_calls -= len(moving) * (dim + 1)
+        root = climbs.root[moving]
+        step = (root @ pull[moving, :, None])[..., 0] * length[moving, None]
+        step /= np.maximum(np.linalg.norm(step, axis=1, keepdims=True), 1)
+        ahead = climbs.z[moving] + step
+        value, new = slope(ahead) if slope else _differences(height, ahead, root)
+        gain, linear = value - climbs.height[moving], np.vecdot(step, gradient[moving]) + np.finfo(float).tiny
+        better = gain > 0
+        # The peak of the parabola through both ends says how much shorter a failed step should be.
+        cut = np.maximum(linear / (2 * (linear - np.minimum(gain, 0))), LEAST_CUT)
+        length[moving] = np.minimum(length[moving] * np.where(better, MOST_GROWTH / LEAST_CUT, cut), 1)
+        little = np.where(better, gain, linear) < tolerance
+        stalls[moving] = np.where(little, stalls[moving] + 1 + (promise[moving] < tolerance / 10), 0)
+        moved = moving[better]
+        climbs.root[moved] = _updated(root[better], step[better], gradient[moved] - new[better])
+        climbs.z[moved], climbs.height[moved], gradient[moved] = ahead[better], value[better], new[better]
+        alive[moved] &= ~_shadowed(climbs, alive, moved)
+        if finished is not None:
+            alive[moved] &= ~finished(climbs[moved])
+    order = np.flatnonzero(alive)
+    return climbs[order[np.argsort(-climbs.height[order])]]
 
 
-def _update(root: Array, s: Array, y: Array, fresh: bool) -> tuple[Array, bool]:
-    """The BFGS update in product form, which keeps the inverse Hessian root · rootᵀ positive."""
-    along = s @ y
-    if not along > 1e-10 * np.linalg.norm(s) * np.linalg.norm(y):
-        return root * min(2, 1 / np.abs(root).max()), fresh  # no curvature yet: lengthen the steps
-    if fresh:
-        root = np.eye(len(s)) * np.sqrt(along / (y @ y))
-    u = np.linalg.solve(root, s)
-    return root + np.outer(s, u / np.sqrt(u @ u * along) - root.T @ y / along), False
+def _begin(height: Height, z: Array) -> tuple[Climbs, Array]:
+    """The starts, with a width for each axis, and their gradients."""
+    count, dim = z.shape
+    offsets = FIRST_DIFFERENCE * np.vstack([np.zeros(dim), np.eye(dim), -np.eye(dim)])
+    values = height((z[:, None] + offsets).reshape(-1, dim)).reshape(count, -1)
+    with np.errstate(invalid="ignore"):
+        ahead, behind = np.split(np.nan_to_num(values[:, 1:] - values[:, :1], posinf=0, neginf=0), 2, axis=1)
+    gradient = (ahead - behind) / (2 * FIRST_DIFFERENCE)
+    curvature = np.abs(ahead + behind) / FIRST_DIFFERENCE**2 + np.abs(gradient) / FIRST_REACH + 1
+    return Climbs(z.copy(), values[:, 0].copy(), np.eye(dim) / np.sqrt(curvature)[:, None]), gradient
 
 
-def _shadowed(z: Array, f: Array, root: Array, trusted: Array) -> Array:
-    """Whether each point lies within one width of a higher one."""
-    distance = np.sum(np.linalg.solve(root, (z[None] - z[:, None]).mT) ** 2, 1)
-    return ((distance < 1) & (f[:, None] > f) & trusted[:, None]).any(0)
+def _differences(height: Height, z: Array, root: Array) -> tuple[Array, Array]:
+    """Values and gradients, by forward differences along each climb's own axes, where the curvature is about 1."""
+    count, dim = z.shape
+    offsets = DIFFERENCE * np.concatenate([np.zeros((count, 1, dim)), root.mT], 1)
+    values = height((z[:, None] + offsets).reshape(-1, dim)).reshape(count, -1)
+    with np.errstate(invalid="ignore"):
+        rise = (values[:, 1:] - values[:, :1]) / DIFFERENCE + DIFFERENCE / 2
+    return values[:, 0], np.linalg.solve(root.mT, np.where(np.isfinite(rise), rise, 0)[..., None])[..., 0]
+
+
+def _updated(root: Array, step: Array, fall: Array) -> Array:
+    """The BFGS update in product form, given the fall of the gradient along a step.
+
+    Widths that prove too small all grow together (Al-Baali 1998), which speeds the way down from a steep start.
+    """
+    along = np.vecdot(step, fall)[:, None]
+    white = np.linalg.solve(root, step[..., None])[..., 0]
+    expected = np.vecdot(white, white)[:, None]
+    curved = along > 1e-8 * expected
+    along = np.where(curved, along, 1)
+    seen = (root.mT @ fall[..., None])[..., 0]
+    growth = np.where(curved, np.sqrt(np.clip(along / (np.vecdot(seen, seen)[:, None] + 1e-300), 1, None)), np.inf)
+    growth = np.minimum(growth, np.clip(1 / np.abs(root).max((1, 2))[:, None], 1, MOST_GROWTH))
+    change = curved * (white / np.sqrt(expected * along + 1e-300) - growth * seen / along)
+    return growth[..., None] * root + step[:, :, None] * change[:, None]
+
+
+def _shadowed(climbs: Climbs, alive: Array, moved: Array) -> Array:
+    """Whether each climb that moved is within one width of a higher one, by the widths of both."""
+    others = np.flatnonzero(alive)
+    if len(others) < 2:
+        return np.zeros(len(moved), dtype=bool)
+    gap = climbs.z[others] - climbs.z[moved, None]
+    own = np.square(np.linalg.solve(climbs.root[moved], gap.mT)).sum(1)
+    theirs = np.square(np.linalg.solve(climbs.root[others], gap.transpose(1, 2, 0))).sum(1).T
+    return ((np.maximum(own, theirs) < 1) & (climbs.height[others] > climbs.height[moved, None])).any(1)

@@ -24,3 +24,7 @@ class Sobol:
             more = self._engine.random(max(len(self._digits), 256)) * 2**BITS
             self._digits = np.r_[self._digits, more.astype(np.uint32)]
         return ((self._digits[start:stop] ^ shifts[:, None]).reshape(-1, self.dim) + 0.5) / 2**BITS
+
+    def fresh(self, count: int, rng: np.random.Generator) -> Array:
+        """The first points of a new stream."""
+        return self.points(self.shifts(1, rng), 0, count)

@@ -1,4 +1,4 @@
-"""What the emcee and dynesty engines both do: the first draws, and the verdict on what a run reached."""
+"""What several engines do: the first draws, and the verdict on what a run reached."""
 
 from __future__ import annotations
 
@@ -14,21 +14,43 @@ from ..model import Model
 from ..run.record import Range, Support
 from .request import Draws, NoResult
 
-MOST_FIRST_DRAWS = 10**6
+MOST_FIRST_DRAWS, MOST_FIRST_NUMBERS = 10**6, 2 * 10**7
+FLOOR_SHARE = 0.95
 GRID = 12  # states along each side of a rectangle that is checked
 
 
-def first_points(evaluator: Evaluator, draw: Callable[[int], Array], wanted: int, least: int) -> Points:
-    """Independent draws, up to the `wanted`-th with L > 0. If L vanishes nearly everywhere, `least` such will do."""
-    batches, found, size = [], 0, 0
-    while found < wanted and size < MOST_FIRST_DRAWS:
-        count = min(int(np.ceil((wanted - found) * (size + 1) / (found + 1))), 4 * size) if size else wanted
-        batches.append(evaluator.points(draw(min(count, MOST_FIRST_DRAWS - size))))
-        found, size = found + np.isfinite(batches[-1].log_l).sum(), size + len(batches[-1])
-    if found < least:
-        raise NoResult(f"L > 0 at only {found} of {size:,} draws from the prior. Narrow the prior to where L > 0.")
-    points = Points.join(batches)
-    return points[: np.searchsorted(np.cumsum(np.isfinite(points.log_l)), wanted) + 1]
+def first_points(evaluator: Evaluator, draw: Callable[[int], Points], size: int, wanted: int, least: int) -> Points:
+    """`size` independent draws, and more until `wanted` of them are `telling`.
+
+    If L vanishes nearly everywhere, `least` with L > 0 will do. If it is the same everywhere, that is believed.
+    """
+    batches = [draw(size)]
+    log_l, found = batches[0].log_l, telling(batches[0].log_l).sum()
+    while found < wanted:
+        room: float = min(MOST_FIRST_DRAWS, MOST_FIRST_NUMBERS // evaluator.model.prior.dim) - len(log_l)
+        if np.isfinite(log_l).sum() >= least:  # there could be a result already, so leave calls for it
+            room = min(room, evaluator.calls_left - len(log_l))
+        count = int(min(np.ceil((wanted - found) * (len(log_l) + 1) / (found + 1)), 4 * len(log_l), room / 2))
+        if count < 1 or room < len(log_l) / 100:
+            break
+        batches.append(draw(count))
+        log_l = np.r_[log_l, batches[-1].log_l]
+        found = telling(log_l).sum()
+    if np.isfinite(log_l).sum() < least:
+        count = np.isfinite(log_l).sum()
+        raise NoResult(
+            f"L > 0 at only {count} of {len(log_l):,} draws from the prior. Narrow the prior to where L > 0."
+        )
+    if not found:
+        return batches[0]
+    return Points.join(batches)[: max(np.searchsorted(np.cumsum(telling(log_l)), wanted) + 1, size)]
+
+
+def telling(log_l: Array) -> Array:
+    """Where L is not 0, nor on a floor: a lowest value that nearly every call returns, as a stand-in for 0 does."""
+    finite = log_l > -np.inf
+    floor = log_l == log_l.min(where=finite, initial=np.inf)
+    return finite & ~floor if floor.sum() > max(FLOOR_SHARE * finite.sum(), 1) else finite
 
 
 def warn_imprecise(shortfall: float, limit: str) -> None:

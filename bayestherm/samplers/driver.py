@@ -54,7 +54,8 @@ def sample(
         One seed gives one result. Without it, or from a NumPy `Generator`, a seed is drawn and kept in `run.seed`.
     T, lam
         The rectangle of states to support, each as (low, high); one that is left out is 1.
-        With neither, the run supports λ from 0 to 2 at T = 1, and T from 0.5 to 10 at λ = 1.
+        With neither, the run aims at λ from 0 to 2 at T = 1, and T from 0.5 to 10 at λ = 1. The default engine goes
+        only as far as doubles its cost, and `run.support` says how far that was.
     precision
         The error wanted on ln Z at T = λ = 1. Three times as much is allowed across the range.
     max_calls
@@ -77,7 +78,7 @@ def sample(
     support = requested_support(T, lam, model.prior.proper)
     how: dict[str, Any] = {"workers": workers, "executor": executor, "checkpoint": checkpoint, "progress": progress}
     how["max_time"] = max_time
-    return _sample(model, engine, seed, support, precision, max_calls, options, how)
+    return _sample(model, engine, seed, support, precision, max_calls, options, how, T is not None or lam is not None)
 
 
 def extend(
@@ -122,6 +123,7 @@ def _sample(
     max_calls: int | None,
     options: dict[str, Any],
     how: dict[str, Any],
+    binding: bool = True,
 ) -> Run:
     if engine not in ENGINES:
         raise ValueError(unknown("engine", engine, ENGINES))
@@ -154,7 +156,7 @@ def _sample(
         try:
             if model.prior.dim:
                 with evaluator.holding_back(safeguards.calls):
-                    draws = module.draw(evaluator, Request(support, precision), rng, **options)
+                    draws = module.draw(evaluator, Request(support, precision, binding), rng, **options)
             else:
                 draws = _single_point(evaluator, support)
         except (NoResult, NoisyLikelihood) as reason:

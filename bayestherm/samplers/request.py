@@ -25,6 +25,7 @@ class NoResult(Exception):
 class Request:
     support: Support
     precision: float  # the error wanted on ln Z at T = λ = 1; three times this elsewhere
+    binding: bool = True  # False for the default range, which an engine may cover only as far as is cheap
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..evaluation import Evaluator
+from ..inference.differences import derivatives, stencil
 from ..run.estimate import Estimate
 from ..run.state import State
 from .moments import unwrapped
@@ -59,16 +60,8 @@ class Frame:
 
 def quadratic(function: Callable[[Array], Array], x: Array, step: float = STEP) -> tuple[float, Array, Array]:
     """Value, gradient and Hessian at x, from one batch of d² + d + 1 points. Not finite next to a wall."""
-    axes = step * np.eye(len(x))
-    i, j = np.triu_indices(len(x), 1)
-    offsets = np.vstack([axes, axes[i] + axes[j]])
-    values = function(x + np.vstack([0 * x, offsets, -offsets]))
-    with np.errstate(invalid="ignore"):
-        ahead, behind = np.split(values[1:] - values[0], 2)
-        bends, mixed = np.split((ahead + behind) / step**2, [len(x)])
-        hessian = np.diag(bends)
-        hessian[i, j] = hessian[j, i] = (mixed - bends[i] - bends[j]) / 2
-        return values[0], (ahead - behind)[: len(x)] / (2 * step), hessian
+    values = function(x + stencil(len(x), step))
+    return values[0], *derivatives(values, len(x), step)
 
 
 def extrapolated(fine: Any, coarse: Any) -> Estimate:

@@ -9,20 +9,21 @@ import numpy as np
 
 from ..arrays import Array, resample
 from ..evaluation import Evaluator, OutOfCalls, Points, powers
-from ..inference.kernels.crank_nicolson import Chains, step
-from ..inference.ladder import WeightedSamples
+from ..inference.kernels.crank_nicolson import CrankNicolson
+from ..inference.proposals import Training
 from ..inference.proposals.mixture import Mixture
-from ..inference.proposals.triangular import TriangularMap
+from ..inference.samples import WeightedSamples
+from ..inference.space import Space
 from ..run.estimate import Estimate
 from ..run.record import Support
 from ..samplers import adaptive
-from ..samplers.adaptive.exploration import refit
 from ..samplers.request import Request
 
 PRECISION = 0.03  # of the pilot's ln Z
 SPACING = 0.5  # thermodynamic length between ensembles that get a kernel of their own
 MOST_KERNELS = 100
 TRIALS, TUNING = 64, 6  # chains and moves that tune each kernel's stride
+FIRST_FITS = 4
 SETTLING = 20  # moves that make resampled starting points independent of each other and of the pilot
 
 
@@ -32,17 +33,11 @@ class Kernel:
 
     proposal: Mixture
     stride: float
-    offset: float
 
-    def move(
-        self, evaluator: Evaluator, points: Points, exponents: Array, rng: np.random.Generator
-    ) -> tuple[Points, float]:
-        """One step of every point in the ensemble `power`, and the share that moved."""
-        chains = Chains(points, exponents, self.proposal, self.offset, self.stride)
-        # A long stride means a good proposal, and then fresh draws from it forget fastest and cross between modes.
-        z, fresh = chains.propose(rng), rng.random(len(points)) < 0.7 * self.stride**2
-        z[fresh] = self.proposal.transform(rng.random((fresh.sum(), z.shape[1] + 1)))
-        chains.decide(evaluator.points(z), rng, tune=False)
+    def move(self, space: Space, points: Points, exponents: Array, rng: np.random.Generator) -> tuple[Points, float]:
+        """One step of every point in an ensemble, and the share that moved."""
+        chains = CrankNicolson(space, points, exponents, self.proposal, stride=self.stride)
+        chains.step(rng)
         return chains.points, float((chains.points.z != points.z).any(1).mean())
 
 
@@ -50,7 +45,7 @@ class Kernel:
 class Pilot:
     """A sample that covers every ensemble from λ = 0 to `lam` at temperature T."""
 
-    evaluator: Evaluator
+    space: Space
     samples: WeightedSamples
     T: float
     lam: float
@@ -68,7 +63,11 @@ class Pilot:
         if np.isnan(delta_g.value):
             reason = draws.fault or f"at T = {T:g}, Z is infinite or could not be sampled for λ = 0 or {lam:g}."
             raise ValueError(f"The pilot run for switching gave no result: {reason}")
-        return cls(evaluator, WeightedSamples(draws.points, draws.log_weight, draws.points.top), T, lam, delta_g)
+        # The engine may have kept to one order of exchangeable components. A switch visits them all.
+        space = Space(evaluator, rng)
+        points = space.placed(draws.points.theta, draws.points.log_l)
+        log_volume = draws.log_weight + draws.points.log_jacobian - points.log_jacobian
+        return cls(space, WeightedSamples(points, log_volume), T, lam, delta_g)
 
     def weights(self, lam: float) -> Array:
         return self.samples.weights(powers(self.T, lam))
@@ -107,24 +106,27 @@ class Pilot:
         knots = self.schedule(min(MOST_KERNELS, int(self.length / SPACING) + 1))
         nearest = np.rint(np.interp(schedule, knots, np.arange(len(knots)))).astype(int)
         kernels: dict[int, Kernel] = {}
-        dim = self.evaluator.model.prior.dim
-        proposal = Mixture.of(TriangularMap.normal(np.zeros(dim), np.eye(dim)))
+        samples, coordinates = self.samples, self.space.coordinates
+        proposal = Mixture.standard(coordinates)
         for knot in np.unique(nearest)[::-1]:
             lam = schedule[nearest == knot].mean()
+            exponents = powers(self.T, lam)
+            log_target = samples.log_density(exponents)
+            data = Training.of(samples.points.z, log_target, samples.log_volume, coordinates, rng, proposal.cost)
             # The first fit starts from nothing, so it is repeated until every mode can have a component.
-            for effort in (1,) if kernels else (3, 3):
-                proposal = refit(proposal, self.samples, powers(self.T, lam), [], effort, rng)
-            chains = Chains(self.sample(lam, TRIALS, rng), powers(self.T, lam), proposal, self.samples.offset, 1.0)
+            for _ in range(1 if kernels else FIRST_FITS):
+                proposal = proposal.fit(data, rng, grow=True)
+            chains = CrankNicolson(self.space, self.sample(lam, TRIALS, rng), exponents, proposal, stride=1.0)
             for _ in range(TUNING):
-                step(self.evaluator, [chains], rng, tune=True)
-            kernels[knot] = Kernel(proposal, chains.stride, self.samples.offset)
+                chains.step(rng, tune=True)
+            kernels[knot] = Kernel(proposal, chains.stride)
         return [kernels[knot] for knot in nearest]
 
     def starts(self, lam: float, kernel: Kernel, size: int, rng: np.random.Generator) -> Points:
         """Points in equilibrium at λ: exact draws of the prior, or else the pilot's points after some moves."""
         if lam == 0 and self.T == 1:
-            return self.evaluator.points(rng.normal(size=(size, self.evaluator.model.prior.dim)))
+            return self.space.points(self.space.coordinates.from_prior(self.space.prior.draw_z(size, rng)))
         points = self.sample(lam, size, rng)
         for _ in range(SETTLING):
-            points, _ = kernel.move(self.evaluator, points, powers(self.T, lam), rng)
+            points, _ = kernel.move(self.space, points, powers(self.T, lam), rng)
         return points

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from ..arrays import Array
 from ..errors import warn
 from ..evaluation import Evaluator, Points, powers
+from ..inference.space import Space
 from ..model import Model
 from ..run.display import Printable, Table
 from ..run.estimate import Estimate
@@ -111,7 +112,7 @@ def switch(
         kernels = pilot.kernels(lams, rng)
         evaluator.report("switching", total=evaluator.calls + (2 * steps + SETTLING) * trajectories)
         (forward, moved), (reverse, moved_back) = (
-            _drive(evaluator, pilot.starts(way[0], moves[0], trajectories, rng), T, way, moves, rng)
+            _drive(pilot.space, pilot.starts(way[0], moves[0], trajectories, rng), T, way, moves, rng)
             for way, moves in ((lams, kernels), (lams[::-1], kernels[::-1]))
         )
     found = averages(forward / T, reverse / T)
@@ -138,7 +139,7 @@ def switch(
 
 
 def _drive(
-    evaluator: Evaluator, points: Points, T: float, lams: Array, kernels: list[Kernel], rng: np.random.Generator
+    space: Space, points: Points, T: float, lams: Array, kernels: list[Kernel], rng: np.random.Generator
 ) -> tuple[Array, list[float]]:
     """The work of each trajectory through `lams`, and the acceptance of each step.
 
@@ -148,7 +149,7 @@ def _drive(
     alive = work < np.inf
     points = points[alive]
     for k in range(1, len(lams) - 1) if alive.any() else ():
-        points, moved = kernels[k].move(evaluator, points, powers(T, lams[k]), rng)
+        points, moved = kernels[k].move(space, points, powers(T, lams[k]), rng)
         work[alive] -= (lams[k + 1] - lams[k]) * points.log_l
         acceptance.append(moved)
     return work, acceptance

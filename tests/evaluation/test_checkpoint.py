@@ -74,7 +74,7 @@ def test_a_long_batch_is_on_disk_before_it_ends(path, monkeypatch):
     monkeypatch.setattr(chunks, "TASK_SECONDS", (0, 0))
     monkeypatch.setattr(journal, "WRITE_SECONDS", -1)
     sizes = []
-    evaluate(path, Z[:1], touchy(lambda x: sizes.append(path.stat().st_size)))
+    evaluate(path, Z[:1], touchy(lambda x: sizes.append(path.stat().st_size), chunk_size=1))
     assert len(sizes) == 50 and (np.diff(sizes) > 0).all()
 
 

@@ -11,14 +11,11 @@ import bayestherm as bt
 from bayestherm.evaluation import Evaluator, OutOfCalls, chunks
 
 
-def sizes_of_calls(count, batches=1, chunk_size=None, **options):
+def sizes_of_calls(count, chunk_size=None, **options):
     sizes = []
     model = touchy(lambda x: sizes.append(len(x)))
     model.log_likelihood.chunk_size = chunk_size
     with Evaluator(model, **options) as evaluator:
-        for _ in range(batches - 1):
-            evaluator.log_l(np.zeros((1, 2)))
-        sizes.clear()
         evaluator.log_l(np.zeros((count, 2)))
     return sizes
 
@@ -31,18 +28,16 @@ def test_values_do_not_depend_on_the_workers(count, workers):
         assert evaluator.calls == count
 
 
-def test_a_few_hundred_points_can_keep_many_workers_busy():
-    assert len(sizes_of_calls(300)) == 96
-    assert len(sizes_of_calls(300, batches=500)) >= 32
-
-
-def test_small_batches_of_a_long_run_and_huge_ones():
-    assert sizes_of_calls(15, batches=500) == [15]
+def test_chunks_and_their_number_grow_together():
+    assert sizes_of_calls(15) == [15]
+    assert sizes_of_calls(300) == [75] * 4
+    assert sizes_of_calls(4800) == [300] * 16
     assert max(sizes_of_calls(10**6)) <= chunks.CHUNK
 
 
 def test_a_likelihood_may_choose_its_chunks():
     assert sizes_of_calls(300, chunk_size=1000) == [300]
+    assert sizes_of_calls(300, chunk_size=1) == [1] * 300
     assert sizes_of_calls(300, chunk_size=100) == [100] * 3
     with pytest.raises(ValueError, match="chunk_size"):
         sizes_of_calls(300, chunk_size=0)

@@ -34,7 +34,7 @@ def test_the_limit_that_ended_the_run_is_named(slow):
 
 def test_a_long_batch_is_cut_short_and_its_checkpoint_continues(slow, tmp_path, monkeypatch):
     monkeypatch.setattr(chunks, "TASK_SECONDS", (0, 0))
-    theta = np.linspace(0, 1, 50)[:, None]
+    theta, slow.log_likelihood.chunk_size = np.linspace(0, 1, 50)[:, None], 1
     with Evaluator(slow, max_time=20, checkpoint=tmp_path / "c") as calls, pytest.raises(OutOfCalls):
         calls.log_l(theta)
     assert calls.calls == 20

@@ -5,12 +5,9 @@ import pytest
 from benchmarks.problems import LAMBDAS, PROBLEMS, TARGETS, funnel, spike
 from benchmarks.unseen import UNSEEN
 from exact import assert_within, box, box_log_z, outside, split, split_exact, unit_gaussian
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import special, stats
 
 import bayestherm as bt
-from bayestherm.inference.proposals.regression import Frame, fit
 from bayestherm.samplers.adaptive import exploration
 
 
@@ -155,31 +152,23 @@ def test_an_improper_posterior_is_refused():
     assert np.isnan(run.at(quiet=True).log_z.value)
 
 
+@pytest.fixture
+def no_fit(monkeypatch):
+    """No proposal is ever good enough."""
+    monkeypatch.setattr(exploration, "USELESS", 1.0)
+    monkeypatch.setattr(exploration, "PROGRESS", np.inf)
+
+
 @pytest.mark.parametrize(
     ("model", "log_z"), [(box(4), box_log_z(4)), (box(2, broad_and_narrow), -np.log(400))], ids=["one mode", "two"]
 )
-def test_mcmc_takes_over_where_no_proposal_fits(monkeypatch, model, log_z):
-    monkeypatch.setattr(exploration, "MOST_POINTS", 0)
+def test_mcmc_takes_over_where_no_proposal_fits(no_fit, model, log_z):
     run = bt.sample(model, seed=1, precision=0.02, lam=(0, 1))
-    assert run.diagnostics["method"].startswith("MCMC")
+    assert run.diagnostics["method"] == "bridge sampling"
     assert_within(run.at().log_z, log_z, 0.02)
 
 
 @pytest.mark.parametrize("problem", [funnel(8), spike(8)], ids=["funnel", "spike"])
-def test_mcmc_does_not_trust_chains_that_are_still_drifting(monkeypatch, problem):
-    monkeypatch.setattr(exploration, "MOST_POINTS", 0)
+def test_mcmc_does_not_trust_chains_that_are_still_drifting(no_fit, problem):
     run = bt.sample(model_of(problem), seed=1, precision=0.03, lam=1)
     assert_within(run.at().log_z, problem.log_z(1), 0.03)
-
-
-@given(st.integers(0, 2**32), st.integers(1, 4))
-def test_a_fitted_map_inverts_and_has_the_density_of_its_draws(seed, dim):
-    rng = np.random.default_rng(seed)
-    z = rng.normal(size=(dim, 1000))
-    z[1:] = z[1:] * np.exp(0.3 * z[0]) + rng.normal() * z[0] ** 2
-    component, log_density = fit(z, np.full(1000, 1e-3), Frame(np.eye(dim)))
-    np.testing.assert_allclose(component.log_density(z), log_density, atol=1e-8)
-    u, step = rng.uniform(0.01, 0.99, (dim, 20)), 1e-7
-    np.testing.assert_allclose(component.to_uniform(draws := component.transform(u)), u, atol=1e-8)
-    slopes = [(component.transform(u + step * row[:, None]) - draws)[j] / step for j, row in enumerate(np.eye(dim))]
-    assert np.median(np.abs(component.log_density(draws) + np.log(slopes).sum(0))) < 1e-4

@@ -15,7 +15,7 @@ def test_a_look_during_the_run_disturbs_nothing(tmp_path, monkeypatch):
 
     def hook(x):
         seen.append(len(x))
-        if len(seen) % 100 == 0:
+        if len(seen) % 10 == 0:
             looks.append((sum(seen), bt.peek(path), CliRunner().invoke(main, ["peek", str(tmp_path)])))
 
     run = quick(touchy(hook), checkpoint=path)

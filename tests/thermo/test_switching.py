@@ -13,7 +13,7 @@ import bayestherm as bt
 from bayestherm import thermo
 from bayestherm.evaluation import POSTERIOR, Evaluator
 from bayestherm.inference.proposals.mixture import Mixture
-from bayestherm.inference.proposals.triangular import TriangularMap
+from bayestherm.inference.space import Space
 from bayestherm.run.estimate import mean_of
 from bayestherm.thermo.protocol import Kernel
 from bayestherm.thermo.work import averages
@@ -119,11 +119,11 @@ def test_calls_are_batched_counted_and_repeatable():
 
 def test_a_badly_fitted_kernel_is_still_reversible():
     rng = np.random.default_rng(0)
-    components = (TriangularMap.normal(np.array([mean]), np.array([[size]])) for mean, size in ((1, 0.3), (-0.5, 0.8)))
-    mixture = Mixture(tuple(components), np.array([0.8, 0.2]))
-    evaluator = Evaluator(bt.Model(lambda x: 0 * x[:, 0], {"x": stats.norm()}, True))
-    before = evaluator.points(rng.normal(size=(200_000, 1)))
-    after, moved = Kernel(mixture, 0.7, 0.0).move(evaluator, before, POSTERIOR, rng)
+    space = Space(Evaluator(bt.Model(lambda x: 0 * x[:, 0], {"x": stats.norm()}, True)), rng)
+    centres, roots = np.array([[1], [-0.5]]), np.array([[[0.3]], [[0.8]]])
+    mixture = Mixture.normal(space.coordinates, centres, roots, np.array([0.8, 0.2]))
+    before = space.points(rng.normal(size=(200_000, 1)))
+    after, moved = Kernel(mixture, 0.7).move(space, before, POSTERIOR, rng)
     x, y = before.z[:, 0], after.z[:, 0]
     assert moved > 0.3
     assert_within(mean_of(np.c_[y - x, y**2 - x**2, x * y**2 - y * x**2]), 0, 0.005)

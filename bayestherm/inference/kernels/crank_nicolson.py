@@ -1,70 +1,40 @@
-"""MCMC for many chains at once, preconditioned by each one's proposal."""
+"""Preconditioned Crank–Nicolson moves (Cotter et al. 2013) in the base variables of a mixture of maps."""
 
 from __future__ import annotations
 
 import numpy as np
 from scipy import special
 
-from ...arrays import Array
-from ...evaluation import Evaluator, Points
-from ..proposals.mixture import Mixture
-from ..proposals.training import responsibilities
+from ..proposals.fitting import responsibilities
+from .chains import Chains
 
-LEAPS = 0.1  # the share of moves that are fresh draws from the proposal, which carry chains between modes
 ACCEPTANCE = 0.3
+LEAPS = 0.1  # the least share of moves that are fresh draws, which carry chains between modes
+SPARSE = 0.3  # the share of moves that change few coordinates, but far
+STRIDE_SPREAD = 0.6  # in its logarithm. No one stride suits both the bulk and the tails
+EDGE = 1e-15
 
 
-class Chains:
-    """Chains on one ensemble. Each move leaves the proposal invariant, so only their ratio decides on it.
+class CrankNicolson(Chains):
+    """A chain picks a component by its responsibility, and moves within that."""
 
-    A chain picks a component by its responsibility, and takes a Crank–Nicolson step in that component's noise.
-    """
-
-    def __init__(self, points: Points, exponents: Array, proposal: Mixture, offset: float, stride: float = 0.5) -> None:
-        self.points, self.exponents, self.proposal, self.offset, self.stride = (
-            points,
-            exponents,
-            proposal,
-            offset,
-            stride,
-        )
-        self.responsibility, self.log_ratio = self._weigh(points)
-
-    def _weigh(self, points: Points) -> tuple[Array, Array]:
-        responsibility, log_q = responsibilities(self.proposal.log_parts(points.z.T))
-        return responsibility, points.log_density(self.exponents, self.offset) - log_q
-
-    def propose(self, rng: np.random.Generator) -> Array:
-        z, count = self.points.z.T.copy(), len(self.points)
-        self._leaping = rng.random(count) < LEAPS
-        odds = np.where(self._leaping, self.proposal.shares[:, None], self.responsibility)
-        which = np.minimum((odds.cumsum(0) < rng.random(count)).sum(0), len(odds) - 1)
-        # A spread of strides, because no one suits both the bulk and the tails. Some move few coordinates, but far.
-        stride = np.minimum(self.stride * np.exp(0.6 * rng.normal(size=count)), 1)
-        few = rng.random(count) < 0.3
-        stride = np.where(few, rng.random(z.shape) < np.maximum(stride**2, 1 / len(z)), stride)
-        stride[:, self._leaping] = 1
-        for k in np.unique(which):
-            component, own = self.proposal.components[k], which == k
-            base = special.ndtri(np.clip(component.to_uniform(z[:, own]), 1e-15, 1 - 1e-15))
-            base = np.sqrt(1 - stride[:, own] ** 2) * base + stride[:, own] * rng.normal(size=base.shape)
-            z[:, own] = component.transform(special.ndtr(base))
-        return z.T
-
-    def decide(self, proposed: Points, rng: np.random.Generator, tune: bool) -> None:
-        responsibility, log_ratio = self._weigh(proposed)
-        taken = np.log(rng.random(len(proposed))) < log_ratio - self.log_ratio
-        index = np.arange(len(taken)) + len(taken) * taken
-        self.points = Points.join([self.points, proposed])[index]
-        self.responsibility = np.where(taken, responsibility, self.responsibility)
-        self.log_ratio = np.where(taken, log_ratio, self.log_ratio)
-        if tune:
-            self.stride = float(np.clip(self.stride * np.exp(taken[~self._leaping].mean() - ACCEPTANCE), 1e-3, 1))
-
-
-def step(evaluator: Evaluator, groups: list[Chains], rng: np.random.Generator, tune: bool = False) -> None:
-    """One move of every chain, in one batch of calls."""
-    proposed = evaluator.points(np.concatenate([chains.propose(rng) for chains in groups]))
-    edges = np.cumsum([0, *(len(chains.points) for chains in groups)])
-    for chains, start, stop in zip(groups, edges, edges[1:], strict=False):
-        chains.decide(proposed[start:stop], rng, tune)
+    def step(self, rng: np.random.Generator, tune: bool = False) -> None:
+        mixture, z = self.proposal, self.points.z
+        count, dim = z.shape
+        # A long stride means a good proposal, and then fresh draws forget fastest.
+        leaping = rng.random(count) < max(LEAPS, self.stride**2 / 2)
+        which = np.zeros(count, dtype=int)
+        if len(mixture) > 1:
+            odds = np.where(leaping, mixture.shares[:, None], responsibilities(mixture.log_parts(z))[0])
+            which = (odds.cumsum(0)[:-1] < rng.random(count)).sum(0)
+        stride = np.minimum(self.stride * np.exp(STRIDE_SPREAD * rng.normal(size=(count, 1))), 1)
+        sparse = rng.random((count, 1)) < SPARSE
+        stride = np.where(sparse, rng.random(z.shape) < np.maximum(stride**2, 1 / dim), stride)
+        stride[leaping] = 1
+        base = special.ndtri(np.clip(mixture.to_uniform(z, which), EDGE, 1 - EDGE))
+        base = np.sqrt(1 - stride**2) * base + stride * rng.normal(size=z.shape)
+        proposed = self.space.points(mixture.from_uniform(special.ndtr(base), which))
+        log_ratio = proposed.log_density(self.exponents, self.offset) - mixture.log_prob(proposed.z)
+        taken = self._accept(proposed, log_ratio, np.zeros(count), rng)
+        if tune and not np.all(leaping):
+            self.stride = float(np.clip(self.stride * np.exp(taken[~leaping].mean() - ACCEPTANCE), 1e-3, 1))

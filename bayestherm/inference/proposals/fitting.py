@@ -1,150 +1,158 @@
-"""Fit a mixture to weighted points: expectation–maximisation, with splits while a penalised likelihood improves."""
+"""Improve a mixture of triangular maps: expectation–maximisation, new axes, splits and pruning."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from scipy import special
 
-from ...arrays import Array, log_sum_exp, normalise
-from . import frames
-from .mixture import Mixture
-from .regression import Frame, fit
-from .training import Training, responsibilities
-from .triangular import TriangularMap
+from ...arrays import Array
+from ..tuning import TUNING
+from . import frames, regression
+from .frames import Frames
+from .training import TINY, Subsets, Training
+from .triangular import TriangularMaps
 
-GOOD_ENOUGH = 0.04  # a divergence from the target, in nats, that is not worth the time to lower
-WALL_BONUS = 0.02  # in a near tie, a fit between the walls is the one less likely to lose a tail
-MOST_COMPONENTS = 96
-
-
-def _best(data: Training, options: Sequence[Frame], ready: Sequence[TriangularMap] = ()) -> TriangularMap:
-    fits = [(component, component.log_density(data.z)) for component in ready]
-    if fits and data.misfit(fits[0][1]) < GOOD_ENOUGH / 2:
-        options = options[:1]
-    fits += [fit(data.z, data.weight, frame) for frame in options]
-    return max(fits, key=lambda pair: data.score(pair[1], pair[0].cost) + WALL_BONUS * bool(len(pair[0].bounded)))[0]
+BLOCK = 2**16  # coordinates fitted at once, whose monomials stay in a processor's cache
 
 
-def _step(
-    mixture: Mixture, data: Training, explore: bool, hints: Sequence[TriangularMap] = (), switch: bool = False
-) -> Mixture:
-    """One round of expectation–maximisation. A component with too few points stays as it is."""
-    responsibility, log_density = responsibilities(mixture.log_parts(data.z))
-    shares, misfit = responsibility @ data.weight, data.misfit(log_density, responsibility)
-    components = []
-    for k in (alive := np.flatnonzero(shares > 0.3 / max(data.size, 300))):
-        component, own = mixture.components[k], data.share(responsibility[k])
-        if own.enough:
-            options, ready = [Frame.of(component)], []
-            if hints:
-                gaps = component.own(np.array([h.centre for h in hints]).T) - component.centre[:, None]
-                hint = hints[np.sum((component.axes @ gaps) ** 2, 0).argmin()]
-                options, ready = options + [Frame(hint.axes, 1e-9)] * (len(data.z) > 3), [hint]
-            if switch:
-                options += frames.switched(component, own.z, own.weight, own.bounded)
-            if explore and misfit[k] > GOOD_ENOUGH:
-                options += frames.alternatives(own.z, own.weight, component.bounded)
-            component = _best(own, options, ready)
-            for _ in range(3 * (explore and misfit[k] > GOOD_ENOUGH)):
-                frame = frames.aligned(component, own.z, own.weight)
-                if frame is None or (better := _best(own, [frame], [component])) is component:
-                    break
-                component = better
-        components.append(component)
-    return Mixture(tuple(components), shares[alive] / shares[alive].sum())
+def responsibilities(log_parts: Array) -> tuple[Array, Array]:
+    """Each component's share of each point, and the mixture's log density."""
+    top = log_parts.max(0)
+    share = np.exp(np.maximum(log_parts - top, np.log(TINY)))
+    total = share.sum(0)
+    return share / total, top + np.log(total)
 
 
-def _cuts(component: TriangularMap, data: Training) -> list[Array]:
-    """Ways to part a component's points: across its longest axis, its most two-humped one, and core from halo."""
-    widest = frames.principal(data.z, data.weight, component.bounded).axes
-    x = component.own(data.z)
-    y = np.r_[widest @ x, x]
-    y -= (y @ data.weight)[:, None]
-    y /= np.sqrt(y**2 @ data.weight + 1e-200)[:, None]
+def _log_prob(maps: TriangularMaps, data: Subsets) -> Array:
+    x, log_stretch = data.points(maps.linear)
+    return maps.log_prob(x) + log_stretch
+
+
+def _best(data: Subsets, options: Sequence[Frames], current: TriangularMaps | None = None) -> TriangularMaps:
+    """For each set, the best of the fits on these frames and of its current map."""
+    count, stack = len(data), Frames.join(options)
+    owner = np.tile(np.arange(count), len(options))
+    step = max(BLOCK // (data.index.shape[1] * data.source.coordinates.dim), 1)
+    fits = [regression.fit(data[owner[k : k + step]], stack[k : k + step]) for k in range(0, len(owner), step)]
+    if current is not None:
+        fits.append((current, _log_prob(current, data)))
+    maps = TriangularMaps.join([maps for maps, _ in fits])
+    if len(maps) == count:
+        return maps
+    log_prob = np.concatenate([values for _, values in fits]).reshape(-1, *data.weight.shape)
+    score = data.score(log_prob, maps.cost.reshape(-1, count))
+    score += TUNING.linear_bonus * maps.linear.reshape(-1, count)
+    return maps[score.argmax(0) * count + np.arange(count)]
+
+
+def _cuts(maps: TriangularMaps, data: Subsets) -> Array:
+    """Soft ways to part each set, (cuts, sets, m): across its longest axis, its most two-humped, and core from halo."""
+    gap, weight = data.centred(maps.linear)[1], data.weight[:, None]
+    y = np.concatenate([frames.eigenvectors((gap * weight) @ gap.mT) @ gap, gap], 1)
+    y = np.clip(frames.standardised(y, weight), -frames.FARTHEST, frames.FARTHEST)
     square = y * y
-    skew = (square * y) @ data.weight
-    humps = np.argmin(square**2 @ data.weight - skew**2)  # 1 for two points, 3 for a normal
-    radius = np.log(np.sum(component.whiten(x)[0] ** 2, 0) + 1e-9)
-    radius -= radius @ data.weight
-    cuts = [y[j] > skew[j] / 2 for j in {0, humps}]
-    return cuts + [radius > 0] * int(radius**2 @ data.weight > 2.2 / len(data.z))
+    skew = np.vecdot(square * y, weight)
+    humps = np.argmin(np.vecdot(square * square, weight) - skew**2, 1)  # 1 for two points, 3 for a normal
+    y -= skew[..., None] / 2
+    base = maps.whiten(data.points(maps.linear)[0])[0].astype(float)
+    radius = frames.standardised(np.log(np.square(base).sum(1) + TINY), data.weight)
+    return special.expit(TUNING.cut_sharpness * np.array([y[:, 0], y[np.arange(len(y)), humps], radius]))
 
 
-def _split(component: TriangularMap, data: Training) -> Mixture | None:
-    """Two components that do better than this one, if there are any."""
+def _split(maps: TriangularMaps, data: Subsets, rng: np.random.Generator) -> tuple[TriangularMaps, Array, Array]:
+    """The best pair for each set, all first halves and then all second ones; their shares; and the score gained."""
+    count = len(data)
 
-    def score(mixture: Mixture) -> float:
-        return data.score(log_sum_exp(mixture.log_parts(data.z), 0), mixture.cost)
+    def halves(parent: Array, first: Array, earlier: TriangularMaps, fresh: bool) -> tuple[Any, ...]:
+        whole = data[np.tile(parent, 2)]
+        share = np.concatenate([first, 1 - first])
+        own = whole.scaled(share).thinned(whole.index.shape[1] // 2, rng)
+        options = [Frames.of(earlier), frames.principal(own, earlier.linear)] if fresh else [Frames.of(earlier)]
+        pairs, shares = _best(own, options), np.vecdot(whole.weight, share)
+        log_parts = _log_prob(pairs, whole) + np.log(shares + TINY)[:, None]
+        responsibility, log_prob = responsibilities(log_parts.reshape(2, len(parent), -1))
+        score = data[parent].score(log_prob, pairs.cost.reshape(2, -1).sum(0))
+        return pairs, shares, responsibility[0], np.where(own.enough.reshape(2, -1).all(0), score, -np.inf)
 
-    def child(half: Training) -> TriangularMap:
-        return _best(
-            half, [frames.principal(half.z, half.weight, component.bounded)] + [Frame.of(component)] * (len(half.z) > 4)
-        )
-
-    pairs = []
-    for cut in _cuts(component, data):
-        halves = data.share(1.0 * cut), data.share(1.0 - cut)
-        if all(half.enough for half in halves):
-            pairs.append(Mixture(tuple(map(child, halves)), np.array([data.weight @ cut, data.weight @ ~cut])))
-    if not pairs:
-        return None
-    pair = max(pairs, key=score)
-    for _ in range(2):
-        pair = _step(pair, data, explore=False)
-    return pair if len(pair.shares) == 2 and score(pair) > score(Mixture.of(component)) + 0.005 else None
-
-
-def _grow(mixture: Mixture, data: Training, tries: int) -> Mixture:
-    """Try to split the components that have the most to gain."""
-    responsibility, log_density = responsibilities(mixture.log_parts(data.z))
-    misfit = data.misfit(log_density, responsibility)
-    promise = mixture.shares * (misfit - GOOD_ENOUGH) * data.size - [1.2 * c.cost for c in mixture.components]
-    parts = [Mixture.of(component) for component in mixture.components]
-    for k in np.argsort(-promise)[: min(tries, MOST_COMPONENTS - len(parts))]:
-        if promise[k] > 0 and (own := data.share(responsibility[k])).enough:
-            parts[k] = _split(mixture.components[k], own) or parts[k]
-    components = tuple(component for part in parts for component in part.components)
-    return Mixture(components, np.concatenate([s * part.shares for s, part in zip(mixture.shares, parts, strict=True)]))
+    cuts = _cuts(maps, data)
+    parent = np.tile(np.arange(count), len(cuts))
+    pairs, _, first, score = halves(parent, np.concatenate(cuts), maps[np.tile(parent, 2)], False)
+    best = score.reshape(-1, count).argmax(0) * count + np.arange(count)
+    pairs, shares, _, score = halves(np.arange(count), first[best], pairs[np.r_[best, best + len(parent)]], True)
+    return pairs, shares, score - data.score(_log_prob(maps, data), maps.cost)
 
 
-def _simplest(mixture: Mixture, data: Training) -> Mixture:
-    """The mixture, or one component in its place if that does as well."""
-    log_density = log_sum_exp(mixture.log_parts(data.z), 0)
-    if data.misfit(log_density) < 3 * GOOD_ENOUGH:
-        return mixture
-    whole = _step(Mixture.of(mixture.components[mixture.shares.argmax()]), data, explore=True)
-    return (
-        whole if data.score(whole.log_parts(data.z)[0], whole.cost) > data.score(log_density, mixture.cost) else mixture
-    )
-
-
-def _prune(mixture: Mixture, data: Training) -> Mixture:
-    """Drop components whose work the others do as well."""
-    log_parts, keep = mixture.log_parts(data.z), list(range(len(mixture.shares)))
+def _needed(log_parts: Array, shares: Array, cost: Array, data: Training) -> Array:
+    """The indices of the components whose work the others could not do as well."""
+    keep = np.arange(len(shares))
+    responsibility, log_prob = responsibilities(log_parts)
     while len(keep) > 1:
-        responsibility, log_density = responsibilities(log_parts[keep])
-        shares = mixture.shares[keep] / mixture.shares[keep].sum()
-        rise = (1 - shares[:, None]) / np.maximum(1 - responsibility, 1e-12)  # of each weight, without component k
-        second = data.weight * normalise(data.log_target - log_density)
-        cost = np.array([mixture.components[k].cost for k in keep])
-        harm = np.maximum(np.log(rise) @ data.weight, (rise @ second / second.sum() - 1) / 2)
-        harm -= np.minimum(cost / data.size / 2, shares / 4) + 0.002
+        share = shares[keep] / shares[keep].sum()
+        # By how much each point's weight would rise without each component.
+        rise = (1 - share[:, None]) / np.maximum(1 - responsibility, 1e-12)
+        gap = data.log_target - log_prob
+        second = data.weight * np.exp(gap - gap.max())
+        harm = np.maximum(np.log(rise + TINY) @ data.weight, (rise @ second / second.sum() - 1) / 2)
+        harm -= np.minimum(cost[keep] / data.ess / 2, share / 4) + TUNING.least_gain / 2
         if harm.min() > 0:
             break
-        keep.pop(harm.argmin())
-    return Mixture(tuple(mixture.components[k] for k in keep), mixture.shares[keep] / mixture.shares[keep].sum())
+        keep = np.delete(keep, harm.argmin())
+        responsibility, log_prob = responsibilities(log_parts[keep])
+    return keep
 
 
-def improve(mixture: Mixture, data: Training, hints: Sequence[TriangularMap] = (), effort: int = 1) -> Mixture:
-    """Refit a mixture. `hints` are ready-made components that may serve better than anything fitted."""
-    mixture = _step(mixture, data, explore=len(mixture.shares) <= 4 * effort, hints=hints, switch=effort > 0)
-    if effort and len(mixture.shares) > 1:  # splits made while the shape was still vague may hide a simpler whole
-        mixture = _simplest(mixture, data)
-    mixture = _prune(mixture, data) if effort else mixture
-    for _ in range(effort + (effort > 0)):
-        count = len(mixture.shares)
-        mixture = _grow(mixture, data, tries=4 * effort)
-        if len(mixture.shares) == count:
-            break
-    return _step(mixture, data, explore=False) if len(mixture.shares) > 1 and effort else mixture
+def improve(
+    maps: TriangularMaps, log_parts: Array, data: Training, rng: np.random.Generator, grow: bool
+) -> tuple[TriangularMaps, Array]:
+    """One step of expectation–maximisation. Returns the new maps and their shares.
+
+    With `grow`, idle components are dropped, and those with the most to gain try other axes and then a split.
+    """
+    responsibility = responsibilities(log_parts)[0]
+    shares = responsibility @ data.weight
+    keep = np.flatnonzero(shares * max(data.ess, TUNING.most_components) > TUNING.least_component_points)
+    if grow and len(keep) > 1:
+        keep = keep[_needed(log_parts[keep], shares[keep], maps.cost[keep], data)]
+    if len(keep) < len(maps):
+        maps, responsibility = maps[keep], responsibilities(log_parts[keep])[0]
+        shares = responsibility @ data.weight
+    own = data.split(responsibility, rng)
+    # A component with too few points stays as it is.
+    able = np.flatnonzero(own.enough)
+    if not len(able):
+        return maps, shares
+    maps = _replaced(maps, able, _best(own[able], [Frames.of(maps[able])], maps[able]))
+    if not grow:
+        return maps, shares
+    poor = _promising(maps, own, shares, able)
+    if len(poor):
+        options = frames.alternatives(own[poor], maps.linear[poor])
+        if len(maps.coordinates.bounded):
+            options.append(frames.switched(maps[poor], own[poor]))
+        if options:
+            maps = _replaced(maps, poor, _best(own[poor], options, maps[poor]))
+        poor = _promising(maps, own, shares, poor, splitting=True)[: TUNING.most_components - len(maps)]
+    if not len(poor):
+        return maps, shares
+    pairs, halves, gain = _split(maps[poor], own[poor], rng)
+    better = np.tile(gain > TUNING.least_gain, 2)
+    whole = np.setdiff1d(np.arange(len(maps)), poor[gain > TUNING.least_gain])
+    shares = np.r_[shares[whole], (halves * np.tile(shares[poor], 2))[better]]
+    return TriangularMaps.join([maps[whole], pairs[better]]), shares
+
+
+def _promising(maps: TriangularMaps, own: Subsets, shares: Array, among: Array, splitting: bool = False) -> Array:
+    """Those of some components that have the most to gain. A split must also pay for a second component."""
+    data = own[among]
+    excess = data.misfit(_log_prob(maps[among], data)) - TUNING.good_misfit - splitting * maps.cost[among] / data.ess
+    order = np.argsort(-shares[among] * excess)[: TUNING.most_grown]
+    return among[order[excess[order] > 0]]
+
+
+def _replaced(maps: TriangularMaps, index: Array, new: TriangularMaps) -> TriangularMaps:
+    order = np.arange(len(maps))
+    order[index] = len(maps) + np.arange(len(index))
+    return TriangularMaps.join([maps, new])[order]

@@ -2,119 +2,121 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
 from ...arrays import Array
-from .bounds import NONE, between
-from .regression import Frame
-from .triangular import TriangularMap
+from .polynomials import dictionary
+from .training import Subsets
+from .triangular import TriangularMaps
+
+FARTHEST = 8.0  # in standard deviations: further points would rule the third moments
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """A stack of frames."""
+
+    axes: Array  # rows, in the order of the map
+    linear: Array
+    cost: Array  # the number of parameters that were fitted to find the axes
+    mean_terms: Array  # the terms of an earlier fit on these axes, which are likely to be needed again
+    scale_terms: Array
+
+    @classmethod
+    def of(cls, maps: TriangularMaps) -> Frames:
+        return cls(maps.axes, maps.linear, maps.axes_cost, maps.mean != 0, maps.log_scale != 0)
+
+    @classmethod
+    def new(cls, axes: Array, linear: Array, fitted: bool) -> Frames:
+        count, dim = axes.shape[:2]
+        terms = dictionary(dim)
+        none = np.zeros((count, dim, len(terms.factors)), dtype=bool)
+        return cls(axes, linear, np.full(count, fitted * dim * (dim - 1) / 2), none, none[..., : terms.scale_terms])
+
+    @classmethod
+    def join(cls, parts: Sequence[Frames]) -> Frames:
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+
+    def __getitem__(self, index: Any) -> Frames:
+        return Frames(*(getattr(self, field.name)[index] for field in fields(self)))
 
 
 def eigenvectors(matrix: Array) -> Array:
     """As rows, the largest eigenvalue first, with signs that do not depend on the processor."""
-    rows = np.linalg.eigh(matrix)[1].T[::-1]
-    return rows * np.where(rows @ np.sqrt(np.arange(2, len(rows) + 2)) < 0, -1, 1)[:, None]
+    rows = np.linalg.eigh(matrix)[1].mT[:, ::-1]
+    generic = np.sqrt(np.arange(2, rows.shape[2] + 2))
+    return rows * np.where(rows @ generic < 0, -1, 1)[..., None]
 
 
-def principal(z: Array, weight: Array, bounded: Array) -> Frame:
+def principal(data: Subsets, linear: Array) -> Frames:
     """Principal axes, the thinnest last."""
-    gap = _centred(between(z, bounded)[0], weight)
-    return Frame(eigenvectors((gap * weight) @ gap.T), len(z) * (len(z) - 1) / 2, bounded)
+    gap = data.centred(linear)[1]
+    return Frames.new(eigenvectors((gap * data.weight[:, None]) @ gap.mT), linear, fitted=True)
 
 
-def alternatives(z: Array, weight: Array, bounded: Array) -> list[Frame]:
-    """The parameters as given and reordered by their dependence; principal axes; and axes that are far from normal."""
-    d = len(z)
-    given, widest = Frame(np.eye(d), 0, bounded), principal(z, weight, bounded)
-    z = between(z, bounded)[0]
-    if d == 1:
-        return [given]
-    white = widest.axes / np.sqrt(_centred(widest.axes @ z, weight) ** 2 @ weight + 1e-200)[:, None]
-    y = np.clip(_centred(white @ z, weight), -8, 8)
-    # Bends and funnels are third moments, whatever their orientation.
-    third = np.array([(y * (weight * row)) @ y.T for row in y])
-    skewness = third.reshape(d, -1) @ third.reshape(d, -1).T
-    independent = _independent(y, weight, third)
-    turns = eigenvectors(skewness), independent, _paired(independent, skewness)
-    turned = (Frame(turn @ white, widest.cost, bounded) for turn in turns)
-    return [given, widest, *(_ordered(frame, z, weight) for frame in (given, *turned))]
+def switched(maps: TriangularMaps, data: Subsets) -> Frames:
+    """The maps' own frames, in the other of the two coordinates that a bounded parameter has."""
+    bounded = maps.coordinates.bounded
+    z = np.vecdot(data.points(np.zeros(len(maps), dtype=bool))[0][:, bounded], data.weight[:, None])
+    log_slope = -(np.clip(z, -FARTHEST, FARTHEST) ** 2) / 2
+    axes = maps.axes.copy()
+    axes[:, :, bounded] *= np.exp(np.where(maps.linear[:, None], log_slope, -log_slope))[:, None]
+    return replace(Frames.of(maps), axes=axes, linear=~maps.linear)
 
 
-def _independent(y: Array, weight: Array, third: Array) -> Array:
-    """A rotation of white points to the axes that are least normal (Hyvärinen 1999)."""
-    turn = eigenvectors(np.tensordot(np.cos(np.arange(len(y))), third, 1))
-    for _ in range(20):
-        x = turn @ y
-        bell = np.exp(-x * x / 2)
-        # The contrasts x·bell and bell see skewness and tails, and each pulls with its own departure from normal.
-        odd, even = (x * bell) @ weight, bell @ weight - 0.5**0.5
-        slope = bell * (7.4 * odd[:, None] * (1 - x * x) - 24.3 * even[:, None] * x)
-        pull = (slope * weight) @ y.T
-        bend = (bell * (7.4 * odd[:, None] * (x * x - 3) * x + 24.3 * even[:, None] * (x * x - 1))) @ weight
-        left, _, right = np.linalg.svd(pull - (bend[:, None] - 1e-4) * turn)
-        turn = left @ right
-    return turn
-
-
-def _paired(turn: Array, skewness: Array) -> Array:
-    """The least normal axes of a bent ridge are its two arms. Turn each such pair to lie along and across it."""
-    turn, coupling = turn.copy(), turn @ skewness @ turn.T
-    strength = np.abs(np.triu(coupling, 1)) / np.sqrt(np.outer(np.diag(coupling), np.diag(coupling)) + 1e-300)
-    while strength.max() > 0.15:
-        pair = list(np.unravel_index(strength.argmax(), strength.shape))
-        turn[pair] = eigenvectors(coupling[np.ix_(pair, pair)]) @ turn[pair]
-        strength[pair], strength[:, pair] = 0, 0
-    return turn
-
-
-def switched(component: TriangularMap, z: Array, weight: Array, bounded: Array) -> list[Frame]:
-    """The component's frame in the other coordinates, if it is wide enough for them to differ."""
-    centre = z[bounded] @ weight
-    if not ((z[bounded] - centre[:, None]) ** 2 @ weight > 0.03**2).any():
+def alternatives(data: Subsets, linear: Array) -> list[Frames]:
+    """The parameters as given, and in the order of their dependence; principal axes; and the most skewed axes."""
+    gap, weight = data.centred(linear)[1], data.weight[:, None]
+    dim = gap.shape[1]
+    given = np.broadcast_to(np.eye(dim), (len(data), dim, dim))
+    if dim == 1:
         return []
-    axes = component.axes.copy()
-    axes[:, bounded] *= np.exp(np.clip(centre, -8, 8) ** 2 / 2 + 0.92) ** (-1 if len(component.bounded) else 1)
-    return [replace(Frame.of(component), axes=axes, bounded=NONE if len(component.bounded) else bounded)]
+    ordered = _ordered(given, gap, weight)
+    if dictionary(dim).parents < dim - 1:
+        return [Frames.new(ordered, linear, fitted=False), Frames.new(_conditional(ordered, gap, weight), linear, True)]
+    widest = eigenvectors((gap * weight) @ gap.mT)
+    skewed = _ordered(_skewed(widest, gap, weight), gap, weight)
+    unfitted = [Frames.new(axes, linear, fitted=False) for axes in (given, ordered)]
+    return unfitted + [Frames.new(axes, linear, fitted=True) for axes in (widest, skewed)]
 
 
-def aligned(component: TriangularMap, z: Array, weight: Array) -> Frame | None:
-    """The axes after a Gauss–Newton step for those that others bend with. A thin ridge needs them exact."""
-    d, terms = len(z), component.terms
-    curved = (component.mean.any(0) & (terms[:, 1] < d)) | component.log_scale.any(0)
-    parents = np.setdiff1d(terms[curved], [d])[: 1 + 300 // d]
-    if not len(parents) or not component.frame_cost:
-        return None
-    z = component.own(z)
-    (r, log_det), y = component.whiten(z), component.axes @ (z - component.centre[:, None])
-    force, scores = -r / (1 + r * r / 16), []  # the slope of ln(noise), tamed in the tails
-    for i, step in zip(parents, 1e-4 * np.linalg.inv(component.axes).T[parents], strict=True):
-        moved, moved_det = component.whiten(z + step[:, None])
-        scores.append(((force * (moved - r)).sum(0) + moved_det - log_det) / 1e-4 * np.delete(y, i, 0))
-    score = np.concatenate(scores)
-    information = (score * weight) @ score.T
-    change = np.linalg.solve(information + 0.3 * np.eye(len(score)), score @ weight).reshape(len(parents), -1)
-    axes = component.axes.copy()
-    for i, row in zip(parents, change, strict=True):
-        axes[i] += row @ np.delete(component.axes, i, 0)
-    return replace(Frame.of(component), axes=axes)
+def _conditional(ordered: Array, gap: Array, weight: Array) -> Array:
+    """The leading parameters, then the principal axes of what is left of the others, as suits a hierarchy."""
+    count = dictionary(gap.shape[1]).parents
+    covariance = ordered @ (gap * weight) @ gap.mT @ ordered.mT
+    leading, mixed = covariance[:, :count, :count], covariance[:, :count, count:]
+    left = covariance[:, count:, count:] - mixed.mT @ np.linalg.pinv(leading, hermitian=True) @ mixed
+    return np.concatenate([ordered[:, :count], eigenvectors(left) @ ordered[:, count:]], 1)
 
 
-def _centred(y: Array, weight: Array) -> Array:
-    return y - (y @ weight)[:, None]
+def _skewed(widest: Array, gap: Array, weight: Array) -> Array:
+    """White axes that gather the third moments, which is what bends and funnels are, whatever their orientation."""
+    white = widest / np.sqrt(np.vecdot((widest @ gap) ** 2, weight) + 1e-200)[..., None]
+    y = np.clip(white @ gap, -FARTHEST, FARTHEST).astype(np.float32)
+    pairs = ((y * weight.astype(np.float32))[:, :, None] * y[:, None]).reshape(len(y), -1, y.shape[2])
+    third = (y @ pairs.mT).astype(float)
+    return eigenvectors(third @ third.mT) @ white
 
 
-def _ordered(frame: Frame, z: Array, weight: Array) -> Frame:
+def standardised(y: Array, weight: Array) -> Array:
+    y = y - np.vecdot(y, weight)[..., None]
+    return y / np.sqrt(np.vecdot(y * y, weight) + np.finfo(y.dtype).tiny)[..., None]
+
+
+def _ordered(axes: Array, gap: Array, weight: Array) -> Array:
     """The same axes, with those first that say more about the others than the others say about them."""
-    y = _centred(frame.axes @ z, weight)
-    y /= np.sqrt(y**2 @ weight + 1e-200)[:, None]
-    square = _centred(y**2, weight)
-    square -= ((square * y) @ weight)[:, None] * y
-    square /= np.sqrt(square**2 @ weight + 1e-200)[:, None]
-    size = _centred(np.abs(y), weight)
-    size /= np.sqrt(size**2 @ weight + 1e-200)[:, None]
-    linear, curved, pinched = ((a * weight) @ b.T for a, b in ((y, y), (square, y), (y, size)))
-    # A funnel also shows as "curvature" the wrong way round, but there the spread follows the other coordinate.
+    y = np.clip(standardised(axes @ gap, weight), -FARTHEST, FARTHEST).astype(np.float32)
+    weight = weight.astype(np.float32)
+    weighted, square = y * weight, y * y
+    square = standardised(square - np.vecdot(square, weighted)[..., None] * y, weight)
+    linear = weighted @ y.mT
+    curved = square @ weighted.mT
+    pinched = weighted @ standardised(np.abs(y), weight).mT
+    # A funnel also shows as curvature the wrong way round, but there the spread follows the other coordinate.
     gain = -np.log(np.maximum(1 - linear**2 - curved**2, 1e-6)) + 2 * pinched**2 * (1 - linear**2)
-    return replace(frame, axes=frame.axes[np.argsort((gain.T - gain).sum(1), kind="stable")])
+    order = np.argsort((gain.mT - gain).sum(2), kind="stable")
+    return np.take_along_axis(axes, order[..., None], 1)

@@ -1,131 +1,154 @@
-"""A triangular map of independent noise: the building block of every proposal. Points are columns, shape (d, n)."""
+"""Triangular (Knothe–Rosenblatt) transport maps, many at a time."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ...arrays import Array
+from ..coordinates import PERIOD, Coordinates
+from ..tuning import TUNING
 from .base_distributions import base_for
-from .bounds import NONE, between, unbounded
+from .polynomials import dictionary, monomials
 
-MOST_PRODUCTS = 100  # in many dimensions, only the first few coordinates are multiplied with all the others
-WIDEST = 5.0  # the most that a log scale may move from its mean
-
-
-@cache
-def dictionary(d: int) -> Array:
-    """The monomials that a map may use, by rising degree: triples of coordinates, where d stands for a factor of 1."""
-    early = range(d - 1)
-    products = [(i, k, d) for i in early for k in range(i + 1, d - 1)][:MOST_PRODUCTS]
-    lower = [(d, d, d), *((i, d, d) for i in early), *((i, i, d) for i in early)]
-    return np.array([*lower, *products, *((i, i, i) for i in early)])
-
-
-def monomials(y: Array, terms: Array) -> Array:
-    """The values of rows of the dictionary, taken in its order."""
-    rows = np.empty((len(y) + 1, y.shape[1]))
-    rows[:-1], rows[-1] = y, 1
-    values = rows[terms[:, 0]]
-    for factor in terms.T[1:]:
-        if count := np.count_nonzero(factor < len(y)):
-            values[-count:] *= rows[factor[-count:]]
-    return values
+FARTHEST = 1e4  # in widths. Single precision holds the cube of this, and no ensemble reaches it.
 
 
 @dataclass(frozen=True, eq=False)
-class TriangularMap:
-    """With y = axes · (z − centre), each y_j is its mean plus its scale times noise.
+class TriangularMaps:
+    """K maps. With y = axes · (x − centre), each y_j is its mean plus its scale times a draw from a base distribution.
 
-    The mean and the log scale are sparse polynomials in the earlier coordinates, which bends the density along
-    ridges and pinches it into funnels.
+    The mean and the log scale are sparse polynomials in the earlier coordinates, which bends the density along ridges
+    and pinches it into funnels. Points have the shape (K, d, n), or (1, d, n) if all maps share them.
     """
 
-    centre: Array
-    axes: Array
-    slots: Array  # the terms in use, as rows of the dictionary
-    mean: Array  # (d, terms)
-    log_scale: Array  # (d, terms)
-    scale: Array  # (d,)
-    shapes: Array  # (d,)
-    cost: float = 0.0  # the number of parameters fitted, weighted by how much each tends to overfit
-    frame_cost: float = 0.0  # the part of that spent on the axes
-    bounded: Array = field(default_factory=NONE.copy)  # coordinates that are taken between their walls, not as z
+    coordinates: Coordinates
+    linear: Array  # (K,): whether x is `coordinates.linear(z)`, and not z itself
+    centre: Array  # (K, d)
+    axes: Array  # (K, d, d)
+    mean: Array  # (K, d, terms)
+    log_scale: Array  # (K, d, scale terms)
+    scale: Array  # (K, d)
+    shapes: Array  # (K, d)
+    cost: Array  # (K,): the number of parameters fitted, weighted by how much each tends to overfit
+    axes_cost: Array  # (K,): the part of that spent on the axes
 
     @classmethod
-    def normal(cls, centre: Array, root: Array) -> TriangularMap:
-        """The normal with covariance root · rootᵀ."""
-        d = len(centre)
-        lower = np.transpose(np.linalg.qr(root.T, mode="r"))
-        none = np.zeros((d, 0))
-        return cls(centre, np.linalg.inv(lower), np.zeros(0, int), none, none, np.ones(d), np.zeros(d, int))
+    def normal(cls, coordinates: Coordinates, centre: Array, root: Array) -> TriangularMaps:
+        """Normals with the covariances root · rootᵀ."""
+        count, dim = centre.shape
+        terms = dictionary(dim)
+        return cls(
+            coordinates,
+            linear=np.zeros(count, dtype=bool),
+            centre=centre,
+            axes=np.linalg.inv(np.asarray(np.linalg.qr(root.mT, mode="r")).mT),
+            mean=np.zeros((count, dim, len(terms.factors)), dtype=np.float32),
+            log_scale=np.zeros((count, dim, terms.scale_terms), dtype=np.float32),
+            scale=np.ones((count, dim), dtype=np.float32),
+            shapes=np.zeros((count, dim), dtype=int),
+            cost=np.zeros(count),
+            axes_cost=np.zeros(count),
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence[TriangularMaps]) -> TriangularMaps:
+        return cls(parts[0].coordinates, *(np.concatenate([getattr(x, name) for x in parts]) for name in ARRAYS))
+
+    def __len__(self) -> int:
+        return len(self.centre)
+
+    def __getitem__(self, index: Any) -> TriangularMaps:
+        return TriangularMaps(self.coordinates, *(getattr(self, name)[index] for name in ARRAYS))
 
     @cached_property
-    def terms(self) -> Array:
-        return dictionary(len(self.centre))[self.slots]
+    def log_norm(self) -> Array:
+        return np.linalg.slogdet(self.axes)[1] - np.log(self.scale).sum(1)
 
     @cached_property
-    def log_norm(self) -> float:
-        return np.linalg.slogdet(self.axes)[1] - np.log(self.scale).sum()
+    def _inverse_axes(self) -> Array:
+        return np.linalg.inv(self.axes)
 
     @cached_property
-    def _pinched(self) -> Array:
-        return np.flatnonzero(self.log_scale.any(1))
+    def _uses(self) -> Array:
+        """Which terms each coordinate has in any of the maps: shape (d, terms)."""
+        uses = np.asarray(self.mean.any(0))
+        uses[:, : self.log_scale.shape[2]] |= self.log_scale.any(0)
+        return uses
 
-    def own(self, z: Array) -> Array:
-        """Points in this component's coordinates."""
-        return between(z, self.bounded)[0]
+    @cached_property
+    def _compact(self) -> tuple[Array, Array, Array]:
+        """The factors of the terms in use, and their coefficients in the mean and in the log scale."""
+        used = np.flatnonzero(self._uses.any(0))
+        in_scale = used[used < self.log_scale.shape[2]] if self.log_scale.any() else used[:0]
+        factors = dictionary(self.coordinates.dim).factors[used]
+        return factors, self.mean.take(used, axis=2), self.log_scale.take(in_scale, axis=2)
 
-    def whiten(self, x: Array) -> tuple[Array, Array | float]:
-        """The noise that leads to points in its own coordinates, and ln |d noise/dx|."""
-        r, log_det = self.axes @ (x - self.centre[:, None]), self.log_norm
-        if len(self.terms):
-            features = monomials(r, self.terms)
-            r -= self.mean @ features
-            if len(self._pinched):
-                log_scale = np.clip(self.log_scale[self._pinched] @ features, -WIDEST, WIDEST)
-                r[self._pinched] *= np.exp(-log_scale)
-                log_det = log_det - log_scale.sum(0)
-        r /= self.scale[:, None]
-        return r, log_det
+    @cached_property
+    def _generations(self) -> list[tuple[Array, Array]]:
+        """The coordinates that can be drawn together, each time with the terms that have just become known."""
+        factors, uses = self._compact[0], self._uses[:, self._uses.any(0)]
+        depth = np.zeros(len(uses) + 1, dtype=int)
+        depth[-1] = -1  # the factor of 1
+        for j, row in enumerate(uses):
+            depth[j] = 1 + depth[factors[row]].max(initial=-1)
+        known = depth[factors].max(1) + 1
+        return [(np.flatnonzero(depth == k), np.flatnonzero(known == k)) for k in range(depth.max() + 1)]
 
-    def log_density(self, z: Array) -> Array:
-        return self.log_density_at(*between(z, self.bounded))
+    def whiten(self, x: Array) -> tuple[Array, Array]:
+        """The base draws that lead to the points, and ln |d(base)/dx|."""
+        gap = self.coordinates.wrap(x - self.centre[:, :, None], axis=1)
+        y = np.clip(self.axes @ gap, -FARTHEST, FARTHEST).astype(np.float32)
+        factors, mean, log_scale = self._compact
+        log_det = self.log_norm[:, None]
+        if len(factors):
+            terms = monomials(y, factors)
+            y -= mean @ terms
+            if log_scale.size:
+                shrink = -local_log_scale(log_scale, terms)
+                log_det = log_det + shrink.sum(1)
+                y *= np.exp(shrink, out=shrink)
+        y *= 1 / self.scale[:, :, None]
+        return y, log_det
 
-    def log_density_at(self, x: Array, log_stretch: Array | float) -> Array:
-        r, log_det = self.whiten(x)
-        return base_for(len(x)).log_density(r, self.shapes) + (log_det + log_stretch)
+    def log_prob(self, x: Array) -> Array:
+        """Each map's log density in its own x: shape (K, n)."""
+        base, log_det = self.whiten(x)
+        return base_for(self.coordinates.dim).log_prob(base, self.shapes).sum(1) + log_det
 
-    def around(self, z: Array) -> TriangularMap:
-        """A copy that follows the same ridges, but has the point z in its core instead of its tail."""
-        x = self.own(z[:, None])
-        r = self.whiten(x)[0][:, 0]
-        far = np.abs(r) >= min(2.2, 0.7 * np.abs(r).max())
-        y = self.axes @ (x[:, 0] - self.centre)
-        slots = np.union1d(self.slots, [0])
-        mean, log_scale = np.zeros((2, len(z), len(slots)))
-        kept = slice(len(slots) - len(self.slots), None)
-        mean[:, kept], log_scale[:, kept] = self.mean, self.log_scale
-        mean[far, 0] += (y - self.mean @ monomials(y[:, None], self.terms)[:, 0])[far]
-        scale, shapes = np.where(far, 0.7, 1) * self.scale, np.where(far, 0, self.shapes)
-        return replace(self, slots=slots, mean=mean, log_scale=log_scale, scale=scale, shapes=shapes)
+    def to_uniform(self, x: Array, which: Array) -> Array:
+        """The inverse of `from_uniform`."""
+        return base_for(self.coordinates.dim).cdf(self[which].whiten(x)[0], self.shapes[which])
 
-    def to_uniform(self, z: Array) -> Array:
-        """The inverse of `transform`."""
-        return np.array(list(map(base_for(len(z)).cdf, self.whiten(self.own(z))[0], self.shapes)))
+    def from_uniform(self, u: Array, which: Array) -> Array:
+        """Draws of x by the maps `which`, from points (len(which), d, n) of the unit cube. NaN if out of bounds."""
+        y = base_for(self.coordinates.dim).quantile(u, self.shapes[which]) * self.scale[which, :, None]
+        factors, mean, log_scale = self._compact
+        if len(factors):
+            mean, log_scale = mean[which], log_scale[which]
+            terms = np.zeros((len(y), len(factors), y.shape[2]), dtype=np.float32)
+            for rows, known in self._generations:
+                terms[:, known] = monomials(y, factors[known])
+                drawn = y[:, rows]
+                if log_scale.size:
+                    drawn *= np.exp(local_log_scale(log_scale[:, rows], terms))
+                drawn += mean[:, rows] @ terms
+                y[:, rows] = np.clip(drawn, -FARTHEST, FARTHEST)
+        gap = self._inverse_axes[which] @ y
+        # A periodic axis is covered once: what goes further round is dropped.
+        lost = (np.abs(gap[:, self.coordinates.periodic]) > PERIOD / 2).any(1) | (np.abs(y).max(1) >= FARTHEST)
+        x = self.coordinates.wrap(gap + self.centre[which, :, None], axis=1)
+        x[:, 0][lost] = np.nan
+        return x
 
-    def transform(self, u: Array) -> Array:
-        """Draws, from points of the unit cube."""
-        base, y = base_for(len(u)), np.ones((len(u) + 1, u.shape[1]))
-        for j, shape in enumerate(self.shapes):
-            r = self.scale[j] * base.quantile(u[j], shape)
-            used = (self.mean[j] != 0) | (self.log_scale[j] != 0)
-            if used.any():
-                features = y[self.terms[used]].prod(1)
-                r *= np.exp(np.clip(self.log_scale[j, used] @ features, -WIDEST, WIDEST))
-                # A chain of squares can overflow; such a draw is far beyond any ensemble either way.
-                r = np.clip(r + self.mean[j, used] @ features, -1e30, 1e30)
-            y[j] = r
-        return unbounded(self.centre[:, None] + np.linalg.solve(self.axes, y[:-1]), self.bounded)
+
+ARRAYS = [field.name for field in fields(TriangularMaps)[1:]]
+
+
+def local_log_scale(coefficients: Array, terms: Array) -> Array:
+    log_scale = coefficients @ terms[..., : coefficients.shape[-1], :]
+    return np.clip(log_scale, -TUNING.widest_log_scale, TUNING.widest_log_scale, out=log_scale)

@@ -1,27 +1,38 @@
-"""The adaptive engine: importance sampling from proposals that it fits itself, with MCMC to fall back on."""
+"""The adaptive engine: importance sampling from proposals that it fits itself, bridged by MCMC where they fall short.
+
+find modes → temper and fit → freeze → draw → check the weights → refit, or bridge → widen the range
+"""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
-from ...evaluation import POSTERIOR, Evaluator, OutOfCalls, Points
-from ...inference.ladder import WeightedSamples
-from ...inference.proposals.training import Training
+from ...evaluation import POSTERIOR, Evaluator, OutOfCalls
+from ...inference.qmc import Sobol
+from ...inference.samples import WeightedSamples, thin
+from ...inference.space import Space
+from ...inference.tuning import TUNING
 from ...run import Run
-from ...run.estimate import REPLICATES
-from ..request import Draws, Request
+from ...run.record import Support
+from ..request import Draws, NoResult, Request
 from . import saved_state
-from .exploration import Exploration, NoFit
+from .exploration import Exploration, Stop
+from .loop import Loop
 from .production import Production
-from .routes import cover
-from .smc import bridge_with_mcmc
-from .stopping import AIM, USUAL, Diagnostics, StoppingRule
+from .routes import Cross, cover
+from .search import Search
+from .streams import Bridge
 
-PRECISION = USUAL
+PRECISION = TUNING.usual_precision
 MAX_CALLS = 5_000_000
-MOST_MENDS, MOST_FINDS, MOST_SEARCH = 4, 2, 30
+MOST_SEARCH = 30
+MOST_RESTARTS = 3
+GUARDS = 2  # hotter rungs that are drawn from too, to guard the posterior's tails
+INFINITE = "Z is infinite: the weight runs off to the limits of the prior."
 
 
 def draw(
@@ -38,97 +49,138 @@ def draw(
     """
     if not 1 <= search <= MOST_SEARCH:
         raise ValueError(f"search must be from 1 to {MOST_SEARCH}, not {search}.")
-    exploration, production = Exploration(evaluator, rng, search), Production(evaluator, rng)
-    if earlier is not None:
-        saved_state.restore(earlier.resume, exploration, production)
-    try:
-        if start is not None and (data := _training(start, evaluator, rng)):
-            exploration.begin_at(data)
-        reaches_prior = any(lam[0] == 0 for _, lam in request.support.rectangles)
-        if survey := not exploration.rungs or (reaches_prior and not exploration.surveyed):
-            exploration.survey()
-        coverage = cover(exploration, request.support)
-        if survey or search > 1:
-            exploration.draw_around_modes()
-        exploration.review([rung for rung in exploration.rungs if rung not in production.rungs])
-        draws = _produce(exploration, production, StoppingRule(coverage, evaluator.model, request.precision))
-    except NoFit:
-        return bridge_with_mcmc(exploration, request)
-    notes = {"method": "importance sampling", "rungs": len(exploration.rungs), "modes": len(exploration.modes)}
-    return replace(draws, diagnostics=notes, resume=saved_state.keep(exploration, production))
+    space = Space(evaluator, rng)
+    searcher = Search(space, Sobol(space.dim + 1, int(rng.integers(2**32))), search * TUNING.effort(request.precision))
+    attempt = Attempt(searcher, request)
+    restored = earlier is not None and attempt.restore(earlier)
+    hinted = restored or attempt.begin_at(start or earlier)
+    if hinted and search == 1:
+        return attempt.complete().draws()
+    survey = searcher.survey()
+    for _ in range(MOST_RESTARTS):
+        known = len(searcher.modes)
+        if not hinted or attempt.exploration.lacks_modes(0):
+            attempt, hinted = Attempt(searcher, request), False
+            attempt.set_stem(attempt.exploration.reach_posterior(survey))
+        attempt.complete()
+        with suppress(OutOfCalls):  # a finished run must not be lost to a last look
+            known = len(searcher.modes)
+            spare = attempt.cheap_calls - evaluator.calls + searcher.climbing_calls
+            searcher.around(int(max(spare / searcher.effort if search == 1 else spare, TUNING.survey_points / 2)))
+        if not attempt.exploration.lacks_modes(known):
+            return attempt.draws()
+        hinted = False
+    return attempt.draws()
 
 
-def _training(start: Run, evaluator: Evaluator, rng: np.random.Generator) -> Training | None:
-    """Another run's posterior as points in z, if it has one and the prior's map can be inverted."""
-    prior, state = start.require_model(evaluator.model, "Starting from a run").prior, start.at(quiet=True)
-    if not state.supported:
-        return None
-    try:
-        z = prior.inverse(start.theta)
-    except NotImplementedError:
-        return None
-    theta, log_prior, log_jacobian = prior.forward(z)
-    points = Points(z, theta, start.log_l - (0 if start.separate else log_prior), log_prior, log_jacobian)
-    return Training.of(WeightedSamples.of_weights(points, POSTERIOR, state.weights, points.top), POSTERIOR, 5000, rng)
+class Attempt:
+    """One pass from the known modes to a result. It is begun again if a new mode turns up."""
 
+    def __init__(self, search: Search, request: Request) -> None:
+        self.request, self.evaluator, self.space = request, search.evaluator, search.space
+        self.exploration = Exploration(search, request.precision)
+        self.production = Production(self.exploration)
+        self.loop = Loop(self.production, request.precision)
+        (cold, hot), _ = request.support.rectangles[0]
+        self.loop.covolume = self.evaluator.model.fisher is not None and cold < hot
+        self.stem: list[Stop] = []  # the way from the prior, or from as far as it goes, to the posterior
+        self.cross: Cross | None = None
+        self.support = Support(())
+        cheap = min(TUNING.cheap_calls_per_parameter * self.space.dim, TUNING.cheap_calls)
+        self.cheap_calls = cheap * TUNING.effort(request.precision)
 
-def _produce(exploration: Exploration, production: Production, rule: StoppingRule) -> Draws:
-    """Draw until the goal is met. Where the draws show a proposal to be poor, mend it and draw afresh."""
-    evaluator, mends, finds, rounds = exploration.evaluator, 0, 0, 0
-    counts = _open(exploration, production, rule)
-    while True:
-        production.draw(counts)
-        draws = production.draws(rule.support)
-        diagnostics = rule.judge(draws)
-        if diagnostics.met:
-            if (finds := finds + 1) > MOST_FINDS or not exploration.search_outliers(production.points):
-                return draws
-            production.retire(exploration.amis)
-            exploration.review(exploration.rungs)
-            counts, rounds = _open(exploration, production, rule), 0
-            continue
-        counts, extra = production.plan(rule.powers, diagnostics.excess / AIM)
-        evaluator.report("final draws", diagnostics.log_z[0], evaluator.calls + extra)
-        rounds += 1
-        if _poor(diagnostics, rule, extra, exploration, rounds) and evaluator.calls_left > 2 * evaluator.calls:
-            if (mends := mends + 1) <= MOST_MENDS:
-                production.retire(exploration.amis)
-                worst = np.argsort(-diagnostics.excess)[: np.count_nonzero(diagnostics.excess > 2) + 1]
-                exploration.mend(rule.powers[worst], 1 + mends)
-                counts, rounds = _open(exploration, production, rule), 0
-            elif not diagnostics.healthy.all() or extra > evaluator.calls_left:
-                raise NoFit
-        counts = production.affordable(counts)
-        if not (counts > production.counts).any():
-            return rule.cut_short(draws, diagnostics, f"max_calls = {evaluator.max_calls:,}")
+    def set_stem(self, stem: list[Stop]) -> None:
+        # A very vague prior can have mass beyond floating point, and yet a posterior that does not.
+        self.stem = list(takewhile(self.exploration.finite, stem[::-1]))[::-1]
+        if not self.stem:
+            raise NoResult(INFINITE)
 
+    def restore(self, run: Run) -> bool:
+        """Whether the run holds the engine's state, in the form that it has today."""
+        self.stem = saved_state.restore(run.resume, self.production)
+        return bool(self.stem)
 
-def _open(exploration: Exploration, production: Production, rule: StoppingRule) -> np.ndarray:
-    """Freeze the proposals of the rungs that are new, and return the first lengths of all streams."""
-    known = len(production.rungs)
-    rungs = [rung for rung in exploration.rungs if rung not in production.rungs]
-    production.include(rungs, [exploration.defended(rung) for rung in rungs])
-    samples, counts = exploration.amis.samples, production.counts.copy()
-    # Rungs on the way to the range are drawn from only as its hotter neighbours, which guard its tails.
-    used = {exploration.nearest(samples, exponents) for exponents in rule.powers}
-    for k, rung in enumerate(rungs, known):
-        if used & set(production.rungs[k : k + 2]):
-            doubt = np.clip(0.85 / (rung.efficiency + 1e-9), 1, 2.5)  # a poor fit is likelier to hide a tail
-            counts[k] = 8 * round(8 * doubt**2 if np.array_equal(rung.exponents, POSTERIOR) else doubt)
-    (cold, hot), _ = rule.support.rectangles[0]
-    if exploration.evaluator.model.fisher is not None and cold < hot and not known and exploration.surveyed:
-        # A study of temperature will want the covolume too, whose weights are uneven, above all across the prior.
-        counts *= 2
-        counts[0] = max(counts[0], 256)
-    counts = production.affordable(counts)
-    if counts.sum() * REPLICATES < 256:
-        raise OutOfCalls
-    return counts
+    def begin_at(self, run: Run | None) -> bool:
+        """Whether another run's posterior gave a start."""
+        if run is None:
+            return False
+        run.require_model(self.evaluator.model, "Starting from a run")
+        state = run.at(quiet=True)
+        if not state.supported:
+            return False
+        index, weight = thin(state.weights, 2 * TUNING.most_training_points, self.space.rng)
+        log_l = run.log_l[index] - (0 if run.separate else self.space.prior.log_density(run.theta[index]))
+        points = self.space.placed(run.theta[index], log_l)
+        if np.isfinite(points.log_l).any():
+            self.stem = self.exploration.begin_at(WeightedSamples.of_weights(points, POSTERIOR, weight))
+        return bool(self.stem)
 
+    def complete(self) -> Attempt:
+        """The posterior first, and then the range. If a limit cuts that short, the last result stands."""
+        try:
+            if self.request.support.contains(np.ones(1), np.ones(1))[0]:
+                self._finish_posterior()
+            if self.request.binding:
+                self._cover()
+            else:
+                self._widen()
+        except OutOfCalls:
+            if self.loop.result is None:
+                raise
+        return self
 
-def _poor(diagnostics: Diagnostics, rule: StoppingRule, extra: float, exploration: Exploration, rounds: int) -> bool:
-    """Whether better proposals would be cheaper or safer than more draws from these."""
-    finer = max(PRECISION / rule.precision, 1)
-    lone = (diagnostics.share > 0.7 * finer * rule.precision * rule.leeway) | ~diagnostics.healthy
-    lone[1:] &= rounds > 2  # the first streams away from the posterior are too short to tell
-    return bool(lone.any() or extra > 2 * finer**2 * len(exploration.amis.samples.points))
+    def _finish_posterior(self) -> None:
+        posterior, evaluator = self.stem[-1], self.evaluator
+        if self.production.place(posterior.rung) is None:
+            # Training must leave enough for the final draws.
+            calls, seconds = (x / 2 if x < np.inf else 0 for x in (evaluator.calls_left, evaluator.time_left))
+            with suppress(OutOfCalls), evaluator.holding_back(int(calls), seconds):
+                self.exploration.settle(posterior.rung, thorough=True)
+        guards = [stop.rung for stop in self.stem[-1 - GUARDS : -1] if stop.rung.chains is None]
+        self.loop.finish(lambda: [posterior], guards=guards if posterior.rung.chains is None else [])
+
+    def _cover(self) -> None:
+        """A range that was asked for, at any cost."""
+        coverage = cover(self.exploration, self.stem, self.request.support)
+        support = Support(tuple(coverage.rectangles))
+        others = [stop for stop in coverage.checks if not np.array_equal(stop.exponents, POSTERIOR)]
+        checks = [self.stem[-1]] * bool(support.contains(np.ones(1), np.ones(1))[0]) + others
+        if not checks:
+            raise NoResult(INFINITE)
+        self.loop.studied = len(support.rectangles) == 1 and self.space.dim <= 3
+        if others:
+            self.loop.finish(lambda: checks)
+        self.support = (
+            support if len(checks) == len(self.loop.result.checks if self.loop.result else ()) else self.support
+        )
+
+    def _widen(self) -> None:
+        """The default range, as far as doubles the cost."""
+        evaluator, loop = self.evaluator, self.loop
+        if loop.result is None or loop.result.diagnostics.unmet[0]:
+            return
+        spent = max(evaluator.calls, self.cheap_calls)
+        limit = min(spent + min(spent, max(2 * self.cheap_calls, spent / 3)), evaluator.calls + evaluator.calls_left)
+        self.cross = cross = Cross(self.exploration, self.stem, self.request.support)
+        rungs = {stream.rung for stream in self.production.streams}
+        planned = 0.0
+        with suppress(OutOfCalls), evaluator.holding_back(int(evaluator.calls + evaluator.calls_left - limit)):
+            for stop in cross.grow():
+                planned += 0 if stop.rung in rungs else loop.expected_calls(stop.rung)
+                rungs.add(stop.rung)
+                if evaluator.calls + planned > limit:
+                    break
+        loop.finish(lambda: cross.checks, cross=cross, limit=limit)
+
+    def draws(self) -> Draws:
+        search, streams = self.exploration.search, self.production.streams
+        notes = {
+            "method": "bridge sampling" if any(isinstance(x, Bridge) for x in streams) else "importance sampling",
+            "rungs": len(self.exploration.rungs),
+            "modes": len(search.modes),
+            **search.reach(),
+        }
+        if self.space.symmetry is not None:
+            notes["exchangeable_components"] = self.space.symmetry.members.shape[1]
+        draws = self.loop.draws(self.support, self.cross)
+        return replace(draws, diagnostics=notes, resume=saved_state.keep(self.production, self.stem))

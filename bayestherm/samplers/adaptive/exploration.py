@@ -1,225 +1,325 @@
-"""The exploration: find the modes, and fit each rung's proposal to the pool of all points so far."""
+"""Temper and fit: a ladder of ensembles, each with a proposal that was trained on it."""
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import count
 
 import numpy as np
 
-from ...arrays import Array, effective_size
-from ...evaluation import POSTERIOR, Evaluator, OutOfCalls, Points
-from ...inference import starting_points
-from ...inference.ladder import Ladder, Rung, WeightedSamples
-from ...inference.multistart import find_modes, saturated
-from ...inference.optimisation import Mode, Optimiser
-from ...inference.proposals.defensive import Peaks, with_defensive_points, with_defensive_twins
-from ...inference.proposals.fitting import improve
+from ...arrays import Array, log_sum_exp, resample
+from ...evaluation import POSTERIOR, REFERENCE, Points, powers
+from ...inference.amis import Batch, pool
+from ...inference.gaps import find_gaps
+from ...inference.kernels import Chains
+from ...inference.kernels.crank_nicolson import CrankNicolson
+from ...inference.ladder import next_step
+from ...inference.proposals import Proposal, Training
 from ...inference.proposals.mixture import Mixture
-from ...inference.proposals.training import Training
-from ...inference.proposals.triangular import TriangularMap
-from ..common import first_points
-from .amis import Amis
+from ...inference.samples import WeightedSamples
+from ...inference.tuning import TUNING
+from ...run.estimate import REPLICATES
+from ...run.reliability import TRUNCATED_SHARE
+from .search import Search
 
-LEAST_BASIS, BASIS_PER_TERM = 200, 5  # the effective points that a proposal should rest on
-SURVEY, MIDDLE, COMB = 3072, 1024, 4096  # points drawn in search of modes; few dimensions need fewer
-LONGEST_SURVEY = 100_000
-SWEEPS, CLIMBS, ATTEMPTS = 4, 2, 8
-MOST_POINTS = 400_000  # a pool this large means that the proposals are not doing their job
-
-
-class NoFit(Exception):
-    """No proposal can follow the ensembles."""
-
-
-def refit(
-    proposal: Mixture,
-    samples: WeightedSamples,
-    exponents: Array,
-    modes: list[Mode],
-    effort: int,
-    rng: np.random.Generator,
-) -> Mixture:
-    """Fit a proposal to an ensemble. An effort of 0 only moves its components; more also splits them."""
-    peaks = Peaks(modes, samples, exponents)
-    data = Training.of(samples, exponents, max(effort, 1) ** 0.6 * _training_size(proposal), rng)
-    return with_defensive_points(peaks.added_to(improve(proposal, data, peaks.laplace, effort)), samples, exponents)
+WINDOW = 8  # the batches that a rung remembers
+TYPICAL = 128  # points that show how alike two ensembles are
+SAME = 0.7  # the spread of log weights within which a rung serves another ensemble: half their spacing
+SNAPSHOTS = 4  # of chains, which a proposal is fitted to
+OUTLIERS = 500  # points for each that the bulk leaves out
+PROGRESS = 1.1  # the growth of the effective sample size in a round that is not wasted
+USELESS = 0.02  # the efficiency below which a proposal cannot be trusted to show its own faults
 
 
-def _training_size(proposal: Mixture) -> float:
-    return np.clip(10 * proposal.cost, 3000, 8000)
+@dataclass(eq=False)
+class Rung:
+    exponents: Array
+    proposal: Proposal
+    samples: WeightedSamples
+    batches: list[Batch] = field(default_factory=list)
+    efficiency: float = 1.0  # the effective share of the last calls made for it
+    inside: float = 1.0  # the share of its draws that cost a call
+    chains: Chains | None = None  # where no proposal covers the ensemble
+    moves: int = 1  # that the chains need to forget
+    calls: int = 0
+    mends: int = 0
+
+    def add(self, *batches: Batch) -> None:
+        self.batches = [*self.batches, *batches][-WINDOW:]
+        self.samples = pool(self.batches)
 
 
-class Exploration(Ladder):
-    def __init__(self, evaluator: Evaluator, rng: np.random.Generator, thoroughness: float) -> None:
-        super().__init__(evaluator)
-        self.amis, self.rng, self.thoroughness = Amis(evaluator, rng), rng, thoroughness
-        self.modes: list[Mode] = []
-        self.surveyed = False
+@dataclass(eq=False)
+class Stop:
+    """An ensemble on a route, and the rung that serves it."""
 
-    def samples_for(self, rung: Rung) -> WeightedSamples:
-        return self.amis.samples
+    exponents: Array
+    rung: Rung
 
-    def _looks(self, usual: int) -> int:
-        """A small budget keeps most of its calls for the rest."""
-        return int(min(usual * self.thoroughness, max(self.evaluator.calls_left / 4, min(usual, 2048))))
 
-    def survey(self) -> None:
-        """Draw from the prior, and climb from the promising points."""
-        self.evaluator.report("surveying the prior")
-        amis, rung = self.amis, self.bottom()
-        points = amis.draw(rung.proposal, self._looks(SURVEY if self.dim > 3 else 2048)).points
-        if np.isfinite(points.log_l).sum() < (wanted := 30 + 10 * self.dim):
-            points = first_points(self.evaluator, lambda n: amis.propose(rung.proposal, n), wanted, 10 + self.dim)
-            amis.add(points, [(rung.proposal, len(points))])
-        if self.dim > 4:  # in many dimensions a prior never draws near its centre, which is where people expect modes
-            middle = Mixture.of(TriangularMap.normal(np.zeros(self.dim), 0.45 * np.eye(self.dim)))
-            points = Points.join([points, amis.draw(middle, self._looks(MIDDLE)).points])
-        self.search(points[starting_points.in_survey(points, points.log_density(POSTERIOR, amis.samples.offset))])
-        self._search_forest(points, rung)
-        self.rungs.insert(0, rung)
-        self.surveyed = True
+class Exploration:
+    def __init__(self, search: Search, precision: float) -> None:
+        self.search, self.precision = search, max(precision, TUNING.usual_precision)
+        self.space, self.rng, self.evaluator = search.space, search.rng, search.evaluator
+        self.dim = self.space.dim
+        self.rungs: list[Rung] = []
 
-    def _search_forest(self, points: Points, bottom: Rung) -> None:
-        """Among very many peaks, double the survey until it is unlikely to have missed the best."""
-        amis, proposal = self.amis, bottom.proposal
-        while len(points) < min(LONGEST_SURVEY, self.evaluator.calls_left / 8):
-            if saturated(Optimiser(self.evaluator, amis.samples.offset), points, self.modes):
-                return
-            if proposal is bottom.proposal:
-                # Gentle cooling settles the parameters that all peaks share, and leaves the others free.
-                steps = (bottom.exponents + t * (POSTERIOR - bottom.exponents) for t in np.geomspace(1, 1e-9, 60))
-                warm = next(
-                    (exponents for exponents in steps if amis.size(exponents) > len(points) / 20), bottom.exponents
-                )
-                data = Training.of(amis.samples, warm, 3000, self.rng)
-                proposal = proposal.plus(improve(proposal, data, effort=0), 0.75)
-            fresh = amis.draw(proposal, len(points)).points
-            self.search(fresh[np.argsort(-fresh.log_density(POSTERIOR, amis.samples.offset))[:100]])
-            points = Points.join([points, fresh])
-
-    def begin_at(self, data: Training) -> None:
-        """Make the posterior's rung from someone else's draws of it."""
-        rung = Rung(POSTERIOR, improve(self.bottom().proposal, data, effort=3))
-        if np.isfinite(
-            self.amis.draw(with_defensive_twins(rung.proposal, data), 256 + 32 * self.dim).points.log_l
-        ).any():
-            self.settle(rung)
-            self.rungs.append(rung)
-
-    def search(self, starts: Points, odd: int = 0) -> bool:
-        """Climb from these points. Returns whether that found a new mode."""
-        self.evaluator.report("searching for modes")
-        found = find_modes(Optimiser(self.evaluator, self.amis.samples.offset), starts, self.modes, odd)
-        self.modes += found
-        if len(beyond := starting_points.across_seams(found, self.evaluator.model.prior.parameters)):
-            starts = self.evaluator.points(beyond)
-            starts = starts[np.isfinite(starts.log_l)]
-            self.modes += find_modes(
-                Optimiser(self.evaluator, self.amis.samples.offset), starts, self.modes, len(starts)
-            )
-        return bool(found)
-
-    def search_heaviest(self, samples: WeightedSamples, exponents: Array) -> bool:
-        return self.search(samples.points[np.argsort(-samples.log_weights(exponents))[:3]])
-
-    def draw_around_modes(self) -> None:
-        """Draw more points on the way from the prior, from a few to some tens of widths around the known modes."""
-        stem = [r.proposal for r in self.rungs if r.exponents[1] == 1 and self.dim / 40**2 < r.exponents[2] < 0.5]
-        if stem:
-            shares = np.concatenate([q.shares for q in stem]) / len(stem)
-            self.amis.draw(
-                Mixture(tuple(c for q in stem for c in q.components), shares),
-                self._looks(COMB if self.dim > 2 else 256),
-            )
-
-    def search_outliers(self, points: Points) -> bool:
-        """Look among these points for signs of more modes. Returns whether there is one that the proposals lack."""
-        known = len(self.modes)
-        tried: list[int] = []
-        with suppress(OutOfCalls):  # a finished run must not be lost to a last look
-            for _ in range(SWEEPS):
-                odd = [k for k in starting_points.around(self.modes, points) if k not in tried]
-                tried += odd[:CLIMBS]
-                if not (odd and self.search(points[odd], min(CLIMBS, len(odd)))):
-                    break
-        new, samples = self.modes[known:], self.amis.samples
-        # A narrow mode matters most when cold. Heated, its Laplace approximation would be a wild extrapolation.
-        cold = [rung for rung in self.rungs if rung.exponents[2] >= 1] if new else []
-        return any(Peaks(new, samples, rung.exponents).lost_by(rung.proposal, 0.003).size for rung in cold)
-
-    def build(self, neighbour: Rung, exponents: Array) -> Rung:
-        self.evaluator.report("exploring")
-        rung = Rung(exponents, neighbour.proposal, neighbour.efficiency)
-        self.settle(rung)
+    def bottom(self, survey: Batch) -> Rung:
+        """The prior, or the reference that stands in for an improper one."""
+        rung = Rung(powers(1, 0) if self.space.prior.proper else REFERENCE, survey.proposal, pool([survey]), [survey])
+        rung.inside = len(survey.points) / survey.count
+        self.rungs.append(rung)
         return rung
 
-    def refit(self, rung: Rung, effort: int) -> None:
-        rung.proposal = refit(rung.proposal, self.amis.samples, rung.exponents, self.modes, effort, self.rng)
+    def reach_posterior(self, survey: Batch) -> list[Stop]:
+        """The way to the posterior: from the prior, or straight from a lone mode if there are many parameters."""
+        bottom, modes = self.bottom(survey), self.search.modes
+        if self.dim > TUNING.most_cooled and len(modes) == 1:
+            rung = Rung(POSTERIOR, modes.posterior.mixture(self.space.coordinates, np.arange(1)), bottom.samples)
+            self._draw(rung, 2 * TUNING.least_ess(self.dim))
+            # A normal fits if its log weights spread less than ln L does.
+            spread = np.subtract(*np.quantile(rung.samples.log_weights(POSTERIOR).clip(-1e300), [0.975, 0.5])) / 2
+            if spread < np.sqrt(self.dim / 2) / 2:
+                return [self._settled(rung)]
+        first = Stop(bottom.exponents, bottom)
+        return [first, *self.walk(first, POSTERIOR, persist=True)]
 
-    def defended(self, rung: Rung) -> Mixture:
-        return with_defensive_twins(
-            rung.proposal, Training.of(self.amis.samples, rung.exponents, _training_size(rung.proposal), self.rng)
-        )
+    def begin_at(self, samples: WeightedSamples) -> list[Stop]:
+        """Make the posterior's rung from someone else's draws of it, which serve only as a hint."""
+        rung = Rung(POSTERIOR, Mixture.standard(self.space.coordinates), samples, efficiency=0.0)
+        for _ in range(TUNING.patience):
+            self.refit(rung)
+        self._draw(rung, 2 * TUNING.least_ess(self.dim))
+        return [self._settled(rung)] if rung.samples.ess(POSTERIOR) else []
 
-    def settle(self, rung: Rung, effort: int = 1) -> None:
-        """Draw and fit in turn, until the proposal rests on enough points. A poor one needs more, to find out why."""
-
-        def wanted() -> float:
-            return basis * float(np.clip(0.9 / (rung.efficiency + 1e-9), 1, 2.5))
-
-        self.refit(rung, effort - 1)
-        for attempt in range(ATTEMPTS):
-            basis = effort * min(LEAST_BASIS + BASIS_PER_TERM * rung.proposal.cost, 1000 + 60 * self.dim)
-            missing = (wanted() - self.amis.size(rung.exponents)) / max(rung.efficiency, 0.3)
-            count = 128 * int(np.ceil(np.clip(missing, 8 * self.dim, 2 * basis) / 128))
-            fresh = self.amis.draw(self.defended(rung), count)
-            hit = np.isfinite(fresh.log_weights(rung.exponents)).any()
-            rung.efficiency = float(effective_size(fresh.weights(rung.exponents))) / count if hit else 0.0
-            size = self.amis.size(rung.exponents)
-            if attempt and size < 20 + 5 * self.dim:  # a few points hold the weight, perhaps on an unknown mode
-                self.search_heaviest(self.amis.samples, rung.exponents)
-            if np.isfinite(self.amis.samples.points.log_l).sum() > MOST_POINTS:
-                raise NoFit
-            self.refit(rung, effort)
-            if (size > 0.6 * wanted() and rung.efficiency > 0.05) or (attempt >= 4 and size >= 20 + 5 * self.dim):
+    def walk(self, stop: Stop, end: Array, persist: bool = False) -> Iterator[Stop]:
+        """The stops after one, up to the ensemble `end`. Unless told to persist, it stops short of an infinite Z."""
+        while not np.array_equal(stop.exponents, end):
+            exponents = self._towards(stop, end)
+            ahead = self._serving(stop, exponents) or self.build(stop.rung, exponents)
+            if not (persist or self.finite(ahead)):
+                nearer = (Stop(stop.exponents + t * (exponents - stop.exponents), ahead.rung) for t in (0.6, 0.3))
+                yield from list(filter(self.finite, nearer))[:1]
                 return
-        raise NoFit
+            yield ahead
+            stop = ahead
 
-    def review(self, rungs: list[Rung]) -> None:
-        """Go over the rungs again from the coldest, now that each has points from both sides."""
-        self.evaluator.report("refining")
-        main = next((rung for rung in rungs if np.array_equal(rung.exponents, POSTERIOR)), None)
-        if main and self.search(self._unexplained(main)) | self.search_outliers(self.amis.samples.points):
-            self.settle(main)
-        for rung in sorted(rungs, key=lambda rung: -rung.exponents[2]):
-            if rung is main:
-                self.settle(rung, 2)
-            elif rung is not self.rungs[0] or not self.surveyed:
-                self.refit(rung, 1)
+    def _towards(self, stop: Stop, end: Array) -> Array:
+        start, samples = stop.exponents, stop.rung.samples
+        # Just off the start, where L = 0 already excludes points even if the start is the prior.
+        here, there = samples.log_weights(start + 1e-100 * (end - start)), samples.log_weights(end)
+        keep = np.isfinite(here)
+        step = next_step(here[keep], np.maximum(there[keep] - here[keep], -1e200), TUNING.overlap)
+        return end if step == 1 else start + step * (end - start)
 
-    def _unexplained(self, rung: Rung) -> Points:
-        """The highest point of each component that holds no known mode as high."""
-        samples = self.amis.samples
-        heavy = np.argsort(-samples.weights(rung.exponents))[: int(3 * _training_size(rung.proposal))]
-        points = Points.join([*(mode.points[:1] for mode in self.modes), samples.points[heavy]])
-        order = np.argsort(
-            -points.log_density(rung.exponents, samples.offset) - 0.5 * (np.arange(len(points)) < len(self.modes))
-        )
-        _, first = np.unique(rung.proposal.log_parts(points.z[order].T).argmax(0), return_index=True)
-        best = order[np.sort(first)]
-        return points[best[best >= len(self.modes)]]
+    def _typical(self, samples: WeightedSamples, exponents: Array) -> Points:
+        return samples.points[resample(samples.weights(exponents), TYPICAL, self.rng)]
 
-    def mend(self, exponents: Array, effort: int) -> None:
-        """Work again on the ensembles for which the final draws, now in the pool, did badly."""
-        self.evaluator.report("mending")
-        samples = self.amis.samples
-        done: list[Rung] = []
-        self.search_heaviest(samples, exponents[0])
-        for state in exponents:
-            rung = self.nearest(samples, state)
-            if rung not in done and rung.exponents[2] > 0 and len(done) < 2 + effort:
-                self.settle(rung, effort)
-                done.append(rung)
-        for rung in self.rungs[self.surveyed :]:
-            if rung not in done:
-                self.refit(rung, 1)
+    def _serving(self, stop: Stop, exponents: Array) -> Stop | None:
+        """The stop at an ensemble, if a rung serves it already. The posterior always has its own."""
+        others = np.array([rung.exponents for rung in self.rungs])
+        same = (others == exponents).all(1)
+        if same.any():
+            return Stop(exponents, self.rungs[same.argmax()])
+        if np.array_equal(exponents, POSTERIOR):
+            return None
+        samples = stop.rung.samples
+        # Each must be typical of the other, or a narrow phase would seem to serve a wide one.
+        gap = (others - exponents) @ _centred(self._typical(samples, exponents).features)
+        rung = self.rungs[gap.std(1).argmin()]
+        if gap.std(1).min() > SAME:
+            return None
+        own = (rung.exponents - exponents) @ _centred(self._typical(rung.samples, rung.exponents).features)
+        alike = own.std() < SAME and (rung.exponents[2] > 0) == (exponents[2] > 0)
+        return Stop(exponents, rung) if alike else None
+
+    def finite(self, stop: Stop) -> bool:
+        """Whether the ensemble keeps clear of the limits of the prior's map."""
+        samples = stop.rung.samples
+        truncated = self.space.prior.truncated(samples.points.z)
+        return not truncated.any() or bool(samples.weights(stop.exponents) @ truncated < TRUNCATED_SHARE / 10)
+
+    def build(self, neighbour: Rung, exponents: Array, *batches: Batch) -> Stop:
+        self.evaluator.report("exploring")
+        rung = Rung(exponents, neighbour.proposal, neighbour.samples, neighbour.batches[-2:], neighbour.efficiency)
+        rung.inside, rung.chains = max(neighbour.inside, USELESS), neighbour.chains
+        if batches and rung.chains is None:
+            rung.add(*batches)
+        return self._settled(rung)
+
+    def _settled(self, rung: Rung) -> Stop:
+        self.settle(rung)
+        self.rungs.append(rung)
+        return Stop(rung.exponents, rung)
+
+    def settle(self, rung: Rung, thorough: bool = False) -> None:
+        """Fit and draw in turn, until the proposal rests on enough points. If it never does, chains take over."""
+        before, best, stalls = self.evaluator.calls, 0.0, 0
+        for rounds in count(1):
+            if rung.chains is not None:
+                self._move(rung, thorough)
+                break
+            missed = self.refit(rung, thorough)
+            wanted = self._wanted(rung, thorough)
+            missing = (wanted - self._bulk(rung.samples, rung.exponents)) / max(rung.efficiency, USELESS)
+            most = max(1.5 * wanted, (self.evaluator.calls - before) / 4)
+            self._draw(rung, np.clip(missing, wanted / 2, most))
+            ess = self._bulk(rung.samples, rung.exponents)
+            covered = missed < self.precision / 3 or rounds > TUNING.patience
+            if ess > wanted / 2 and rung.efficiency > USELESS and covered:
+                break
+            if stalls and ess < TUNING.least_ess(self.dim):  # a few points hold the weight, perhaps on an unknown mode
+                self._climb_heaviest(rung)
+            best, stalls = max(best, ess), stalls + (ess < PROGRESS * best)
+            if stalls >= TUNING.patience:
+                self.start_chains(rung)
+        rung.calls += self.evaluator.calls - before
+
+    def _wanted(self, rung: Rung, thorough: bool) -> float:
+        """The effective points that a proposal should rest on. More are worth it where final draws would be many."""
+        hardness = (1 - rung.efficiency / TUNING.easy_efficiency) * TUNING.effort(self.precision) ** 2
+        wanted = max(2 * TUNING.least_ess(self.dim) + rung.proposal.cost, TUNING.hard_ess * hardness)
+        if not thorough:
+            return wanted
+        tolerance = self.precision * (1 if np.array_equal(rung.exponents, POSTERIOR) else TUNING.leeway)
+        return max(wanted, TUNING.training_share * (1 - rung.efficiency) / tolerance**2) * (1 + rung.mends)
+
+    @staticmethod
+    def _bulk(samples: WeightedSamples, exponents: Array) -> float:
+        """The effective sample size without the very heaviest weights, which would make it jump about."""
+        return samples.ess(exponents, spare=len(samples.points) // OUTLIERS + 1)
+
+    def _draw(self, rung: Rung, calls: float) -> None:
+        size = int(np.ceil(calls / rung.inside / REPLICATES)) * REPLICATES
+        batch = Batch.draw(self.space, rung.proposal, self.search.sobol.fresh(size, self.rng))
+        rung.inside = max(len(batch.points) / size, USELESS)
+        own = WeightedSamples(batch.points, -batch.log_prob(rung.proposal))
+        rung.efficiency = self._bulk(own, rung.exponents) / max(len(batch.points), 1)
+        rung.add(batch)
+
+    def _climb_heaviest(self, rung: Rung) -> None:
+        samples = rung.samples
+        if self.dim <= TUNING.most_cooled:
+            self.search.climb(samples.points[np.argsort(-samples.log_weights(rung.exponents))[:2]])
+
+    def refit(self, rung: Rung, thorough: bool = False) -> float:
+        """Take the modes' Laplace approximation if that is good. Otherwise fit, and add the modes that are left out.
+
+        Returns the share of the ensemble that the old proposal was seen to miss, which only `thorough` looks for.
+        """
+        samples, exponents, coordinates = rung.samples, rung.exponents, self.space.coordinates
+        log_target = samples.log_density(exponents)
+        log_z = float(log_sum_exp(log_target + samples.log_volume))
+        if log_z == -np.inf:
+            return 0.0
+        laplace = self.search.modes.laplace(exponents, samples.offset)
+        log_total = np.logaddexp(log_z, log_sum_exp(laplace.log_mass))
+        heavy = np.argsort(-laplace.log_mass)[: TUNING.most_components // 2]
+        heavy = heavy[laplace.log_mass[heavy] > log_total + np.log(TUNING.least_mode_share)]
+        normals = laplace.mixture(coordinates, heavy) if len(heavy) else None
+        if normals is not None and self._fits(normals, rung):
+            rung.proposal = normals
+            return 0.0
+        data = Training.of(samples.points.z, log_target, samples.log_volume, coordinates, self.rng, rung.proposal.cost)
+        missed = 0.0
+        hard = rung.efficiency < TUNING.easy_efficiency and self.dim <= TUNING.most_parents
+        if thorough and hard and rung.chains is None and isinstance(rung.proposal, Mixture):
+            gaps, missed = find_gaps(self.space, samples, exponents, rung.proposal, self.rng)
+            if len(gaps):
+                share = min(TUNING.gap_share, len(gaps) / float(data.ess))
+                data = data.plus(gaps.z, gaps.log_density(exponents, samples.offset), share)
+        rung.proposal = rung.proposal.fit(data, self.rng, thorough or rung.efficiency < TUNING.least_efficiency)
+        lost = heavy[self._left_out(rung, heavy, log_z)]
+        if len(lost) and isinstance(rung.proposal, Mixture):
+            mass = np.exp(log_sum_exp(laplace.log_mass[lost]) - log_total)
+            mass = np.clip(mass, TUNING.most_seeded / 10, TUNING.most_seeded)
+            rung.proposal = rung.proposal.plus(laplace.mixture(coordinates, lost), mass)
+        return missed
+
+    def _fits(self, proposal: Proposal, rung: Rung) -> bool:
+        """Whether a proposal is as good as a fit to the rung's points is likely to be."""
+        samples, ess = rung.samples, rung.samples.ess(rung.exponents)
+        if ess < TUNING.least_ess(1):
+            return False
+        typical = self._typical(samples, rung.exponents)
+        gap = typical.log_density(rung.exponents, samples.offset) - proposal.log_prob(typical.z)
+        return bool(gap.var() / 2 < TUNING.good_misfit + min(self.dim**2 / 4 / ess, TUNING.good_misfit))
+
+    def _left_out(self, rung: Rung, modes: Array, log_z: float) -> Array:
+        """Whether a draw at each of these peaks would weigh as much as ten usual ones."""
+        peaks = self.search.modes.peaks[modes]
+        if not len(peaks):
+            return np.zeros(0, dtype=bool)
+        log_weight = peaks.log_density(rung.exponents, rung.samples.offset) - rung.proposal.log_prob(peaks.z) - log_z
+        return log_weight > np.log(10)
+
+    def lacks_modes(self, first: int) -> bool:
+        """Whether a mode from this index on matters at a rung, and is left out. A narrow one matters most when cold."""
+        for rung in self.rungs:
+            if rung.exponents[2] >= 1 and first < len(self.search.modes):
+                log_z = float(log_sum_exp(rung.samples.log_weights(rung.exponents)))
+                log_mass = self.search.modes.laplace(rung.exponents, rung.samples.offset).log_mass[first:]
+                heavy = first + np.flatnonzero(log_mass > log_z + np.log(TUNING.least_mode_share))
+                if self._left_out(rung, heavy, log_z).any():
+                    return True
+        return False
+
+    def mend(self, stop: Stop, batches: list[Batch]) -> None:
+        """Work again on an ensemble for which the final draws did badly, and learn from those."""
+        self.evaluator.report("refitting")
+        if not np.array_equal(stop.exponents, stop.rung.exponents):
+            stop.rung = self.build(stop.rung, stop.exponents, *batches).rung
+            return
+        rung = stop.rung
+        rung.mends += 1
+        rung.calls += sum(len(batch.points) for batch in batches)
+        if rung.chains is None:
+            rung.add(*batches)
+            self._climb_heaviest(rung)
+            if rung.mends > TUNING.most_mends:
+                self.start_chains(rung)
+        self.settle(rung, thorough=True)
+        self.refit(rung, thorough=True)
+
+    def start_chains(self, rung: Rung) -> None:
+        rung.chains = self.chains(rung, np.ones(REPLICATES))
+
+    def chains(self, rung: Rung, beta: Array) -> Chains:
+        """Chains on the way from a rung's proposal to its ensemble, which begin at draws of the latter."""
+        samples = rung.samples
+        points = samples.points[resample(samples.weights(rung.exponents), len(beta), self.rng)]
+        stride = 0.5 if rung.chains is None else rung.chains.stride
+        return CrankNicolson(self.space, points, rung.exponents, rung.proposal, beta, stride)
+
+    def _move(self, rung: Rung, thorough: bool) -> None:
+        """Sequential Monte Carlo: fit, resample, and move the points until they have forgotten where they began."""
+        for _ in range(1 + thorough):
+            self.refit(rung, thorough)
+            size = max(self._wanted(rung, thorough) / 2, 2 * TUNING.least_ess(self.dim))
+            rung.chains = chains = self.chains(rung, np.ones(int(size)))
+            marks, history = _marks(chains), [chains.points]
+            while len(history) <= TUNING.most_moves:
+                chains.step(self.rng, tune=True)
+                history.append(chains.points)
+                if len(history) > SNAPSHOTS and _memory(marks, _marks(chains)) < TUNING.memory:
+                    break
+            rung.moves = len(history)
+            snapshots = history[:: -max(len(history) // (SNAPSHOTS + 1), 1)][:SNAPSHOTS]
+            rung.samples = WeightedSamples.of_weights(Points.join(snapshots), rung.exponents)
+
+
+def _centred(features: Array) -> Array:
+    return features - features[:, :1]
+
+
+def _marks(chains: Chains) -> Array:
+    """What a chain should forget: its place, its energy and its weight, as ranks."""
+    values = np.c_[chains.points.z, chains.points.log_l, chains.log_ratio]
+    ranks = values.argsort(0).argsort(0) / len(values) - 0.5
+    return ranks / ranks[:, 0].std() * (np.ptp(np.maximum(values, -1e300), axis=0) > 0)
+
+
+def _memory(then: Array, now: Array) -> float:
+    correlation = (then * now).mean(0)
+    return max(correlation[:-2].mean(), *correlation[-2:])

@@ -1,77 +1,113 @@
-"""Routes through the states asked for. They serve any ladder that can walk from one ensemble to another."""
+"""Routes from the posterior through a range of states, and the part of the range that they reach."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise, takewhile
+from itertools import pairwise
 
 import numpy as np
 
 from ...arrays import Array
 from ...evaluation import POSTERIOR, powers
-from ...inference.ladder import Ladder, Rung
 from ...run.record import Range, Support
-from ..request import NoResult
-
-INFINITE = "Z is infinite: the weight runs off to the limits of the prior."
+from .exploration import Exploration, Stop
 
 
 @dataclass
 class Coverage:
-    """The part of the range that was reached, and states close enough together to stand for all of it."""
+    """The part of a range that was reached, and stops close enough together to stand for all of it."""
 
     rectangles: list[tuple[Range, Range]] = field(default_factory=list)
-    checks: list[Array] = field(default_factory=list)
+    checks: list[Stop] = field(default_factory=list)
 
-    @property
-    def support(self) -> Support:
-        return Support(tuple(self.rectangles))
-
-    def states(self) -> tuple[Array, Array]:
-        """T and λ of the checks."""
-        exponents = np.unique(self.checks, axis=0)
-        return 1 / exponents[:, 1], exponents[:, 2] / exponents[:, 1]
-
-    def note(self, path: list[Rung]) -> None:
-        self.checks += [rung.exponents for rung in path] + [(a.exponents + b.exponents) / 2 for a, b in pairwise(path)]
+    def note(self, path: list[Stop]) -> None:
+        stops = [*path, *(halfway(*pair) for pair in pairwise(path))]
+        for stop in stops:
+            if not any(np.array_equal(stop.exponents, check.exponents) for check in self.checks):
+                self.checks.append(stop)
 
 
-def cover(ladder: Ladder, support: Support) -> Coverage:
-    """Walk to the posterior, and from there over each rectangle: along its top edge, then down in λ at each T."""
-    coverage, prior, first = Coverage(), ladder.evaluator.model.prior, ladder.rungs[0]
-    stem = ladder.walk(first, POSTERIOR, persist=True)
-    # A very vague prior can have mass beyond floating point, and yet a posterior that does not.
-    if not (stem := list(takewhile(ladder.finite, stem[::-1]))[::-1]):
-        raise NoResult(INFINITE)
+def halfway(near: Stop, far: Stop) -> Stop:
+    return Stop((near.exponents + far.exponents) / 2, near.rung)
+
+
+def state_of(exponents: Array) -> tuple[float, float]:
+    """T and λ, without the rounding of the way there and back."""
+    return float(f"{1 / exponents[1]:.12g}"), float(f"{exponents[2] / exponents[1]:.12g}")
+
+
+def onward(exploration: Exploration, stem: list[Stop], stop: Stop, end: Array) -> Iterator[Stop]:
+    """A walk that takes the stem, if that leads from here to the prior. It stops short of a prior with infinite Z."""
+    table, dim = exploration.space.prior.table, exploration.dim
+    if end[2] == 0 and table is not None and table.log_z(1 / end[1:2], np.zeros((1, dim)))[0] == np.inf:
+        end = stop.exponents * [1, 1, 1e-3]
+    if np.array_equal(stem[0].exponents, end) and stop.exponents[2] >= 1:
+        yield from exploration.walk(stop, POSTERIOR)
+        yield from stem[-2::-1]
+    else:
+        yield from exploration.walk(stop, end)
+
+
+def cover(exploration: Exploration, stem: list[Stop], support: Support) -> Coverage:
+    """Walk from the posterior over each rectangle: along its top edge, then down in λ at each T."""
+    coverage = Coverage()
     for (cold, hot), (low, high) in support.rectangles:
         middle = powers(np.clip(1, cold, hot), high)
-        rise = ladder.walk(stem[-1], middle)
-        top = rise[-1]
+        top = [stem[-1], *exploration.walk(stem[-1], middle)][-1]
         if not np.array_equal(top.exponents, middle):
             continue
-        edge = ladder.walk(top, powers(cold, high))[:0:-1] + ladder.walk(top, powers(hot, high))
+        colder = list(exploration.walk(top, powers(cold, high)))
+        edge = [*colder[::-1], top, *exploration.walk(top, powers(hot, high))]
         coverage.note(edge)
-        T, floors = np.array([1 / rung.exponents[1] for rung in edge]), []
-        for rung, row in zip(edge, T, strict=True):
-            infinite = prior.table is not None and prior.table.log_z(row[None], np.zeros((1, prior.dim)))[0] == np.inf
-            end = rung.exponents * [1, 1, max(low, 1e-3 * high * infinite) / high]
-            if rung is top and np.array_equal(first.exponents, end):  # the stem has been this way
-                path = [r for r in stem[:-1] if r.exponents[2] < high] + (rise if high >= 1 else [rung])
-            else:
-                path = ladder.walk(rung, end)
+        T, floors = np.array([state_of(stop.exponents)[0] for stop in edge]), []
+        for stop in edge:
+            path = [stop, *onward(exploration, stem, stop, stop.exponents * [1, 1, low / high])]
             coverage.note(path)
-            floors.append(max(low, min(r.exponents[2] / r.exponents[1] for r in path)))
-        if cold <= 1 <= hot and low <= 1 <= high and min(floors) <= 1:
-            coverage.checks.append(POSTERIOR)
+            floors.append(max(low, state_of(path[-1].exponents)[1]))
         whole = np.isclose(floors, low, rtol=1e-9, atol=0)
         if whole.any():
-            coverage.rectangles.append((_span(T[whole]), (low, high)))
+            coverage.rectangles.append(((float(T[whole].min()), float(T[whole].max())), (low, high)))
         if not whole.all():
-            coverage.rectangles.append((_span(T), (max(floors), high)))
-    if not coverage.checks:
-        raise NoResult(INFINITE)
+            coverage.rectangles.append(((float(T.min()), float(T.max())), (max(floors), high)))
     return coverage
 
 
-def _span(values: Array) -> Range:
-    return float(f"{values.min():.12g}"), float(f"{values.max():.12g}")
+class Cross:
+    """The default range: four arms from the posterior, which grow in turn and may be cut back."""
+
+    def __init__(self, exploration: Exploration, stem: list[Stop], support: Support) -> None:
+        (_, couplings), (temperatures, _) = support.rectangles
+        ends = [*powers(1, couplings[::-1]), *powers(temperatures, 1)]
+        self.centre = stem[-1]
+        self.walks = {arm: onward(exploration, stem, self.centre, end) for arm, end in enumerate(ends)}
+        self.arms: list[list[Stop]] = [[] for _ in ends]
+
+    def grow(self) -> Iterator[Stop]:
+        """Yields each new stop, the nearest to the posterior first."""
+        while self.walks:
+            for arm, walk in list(self.walks.items()):
+                stop = next(walk, None)
+                if stop is None:
+                    del self.walks[arm]
+                    continue
+                self.arms[arm] += [halfway([self.centre, *self.arms[arm]][-1], stop), stop]
+                yield stop
+
+    @property
+    def checks(self) -> list[Stop]:
+        """The nearest to the posterior first."""
+        longest = max(map(len, self.arms))
+        return [self.centre] + [arm[depth] for depth in range(longest) for arm in self.arms if depth < len(arm)]
+
+    def cut(self, stop: Stop) -> None:
+        """End the arm that a stop is on just before it."""
+        for arm in self.arms:
+            if stop in arm:
+                del arm[arm.index(stop) :]
+
+    @property
+    def support(self) -> Support:
+        (_, high), (_, low), (cold, _), (hot, _) = (state_of([self.centre, *arm][-1].exponents) for arm in self.arms)
+        rectangles = (((1.0, 1.0), (low, high)), ((cold, hot), (1.0, 1.0)))
+        return Support(rectangles if cold < hot else rectangles[:1])

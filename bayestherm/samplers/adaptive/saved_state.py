@@ -1,4 +1,7 @@
-"""The engine's state as plain arrays, so that a run can be extended from its file."""
+"""The engine's state as plain arrays, so that a run can be extended from its file.
+
+A state of another version is never read: such a run is extended by starting from its points.
+"""
 
 from __future__ import annotations
 
@@ -10,41 +13,62 @@ import numpy as np
 
 from ...arrays import Array
 from ...evaluation import Points
-from ...inference.ladder import Rung, WeightedSamples
-from ...inference.optimisation import Mode
+from ...inference.coordinates import Coordinates
+from ...inference.laplace import Modes
 from ...inference.proposals.mixture import Mixture
-from ...inference.proposals.triangular import TriangularMap
-from .exploration import Exploration
-from .production import Production
+from ...inference.proposals.reference import Reference
+from ...inference.proposals.triangular import TriangularMaps
+from ...inference.qmc import Sobol
+from ...inference.samples import WeightedSamples
+from ...inference.symmetry import Symmetry
+from .exploration import Rung, Stop
+from .production import MOST_NUMBERS, Production
+from .streams import Bridge, Stream
 
-# Run files hold positions in these tuples, and the fields of these classes in order: add only at the end.
-CLASSES: tuple[Any, ...] = (Points, Mode, TriangularMap, Mixture, Rung, WeightedSamples)
+# Raise this with any change to what is kept, to the meaning of z, or to the density that a proposal's fields stand for.
+VERSION = 2
+CLASSES: tuple[Any, ...] = (Points, Modes, Coordinates, TriangularMaps, Mixture, Reference, Symmetry)
 DTYPES = ("float64", "int64", "uint32", "float32", "bool")
 NONE, SEQUENCE, ARRAY, FIRST_CLASS = range(4)
 
 
-def keep(exploration: Exploration, production: Production) -> dict[str, Array]:
-    e, p = exploration, production
-    places = np.array([e.rungs.index(rung) for rung in p.rungs])
-    explored = [e.amis.samples, e.amis.sources, e.rungs, e.modes, e.surveyed]
-    produced = [places, p.proposals, p.shifts, p.counts, p.sobol.seed, p.points.z, p.points.log_l, p.replicate]
+def keep(production: Production, stem: list[Stop]) -> dict[str, Array]:
+    """Nothing but the version, if there are chains or the points would make the file much larger."""
+    streams, chunks, search = production.streams, production.chunks, production.exploration.search
+    state = {"version": np.array([VERSION])}
+    size = sum(chunk.points.z.size for chunk in chunks)
+    if not 0 < size < MOST_NUMBERS / 4 or any(isinstance(stream, Bridge) for stream in streams):
+        return state
+    if production.place(stem[-1].rung) is None:
+        return state
+    rungs = [[x.rung.exponents, x.proposal, x.rung.efficiency, x.rung.inside, x.shifts, x.count] for x in streams]
+    points = [[chunk.points, chunk.stream, chunk.replicate] for chunk in chunks]
+    searched = [search.modes, search.surveyed, search.shell_points, search.space.symmetry, search.sobol.seed]
     layout: list[int] = []
-    values = list(_flatten([explored, produced], layout))
-    return {"layout": np.array(layout), "values": np.concatenate(values, dtype=float)}
+    values = list(_flatten([rungs, points, searched, production.place(stem[-1].rung)], layout))
+    return state | {"layout": np.array(layout), "values": np.concatenate(values, dtype=float)}
 
 
-def restore(resume: dict[str, Array], exploration: Exploration, production: Production) -> None:
-    e, evaluator = exploration, exploration.evaluator
-    explored, produced = _Reader(resume).read()
-    e.amis.samples, e.amis.sources, e.rungs, e.modes, e.surveyed = explored
-    places, proposals, shifts, counts, seed, z, log_l, replicate = produced
-    theta, log_prior, log_jacobian = evaluator.model.prior.forward(z)
-    production.resume([e.rungs[k] for k in places], proposals, shifts, counts, seed)
-    production.add(Points(z, theta, log_l, log_prior, log_jacobian), replicate)
-    then = e.amis.samples.points[np.argsort(-e.amis.samples.points.log_l)[:: len(e.amis.samples.points) // 16][:4]]
-    now = evaluator.points(then.z)
-    if not (np.allclose(now.log_l, then.log_l, rtol=1e-12, atol=1e-4) and np.allclose(now.log_prior, then.log_prior)):
-        raise ValueError("This model's likelihood or prior is not the one that made the run, so it cannot extend it.")
+def restore(resume: dict[str, Array], production: Production) -> list[Stop]:
+    """Returns the stem, which is empty if there is no state to restore."""
+    if "layout" not in resume or not np.array_equal(resume.get("version", ()), [VERSION]):
+        return []
+    exploration, search = production.exploration, production.exploration.search
+    rungs, points, searched, posterior = _Reader(resume).read()
+    search.modes, search.surveyed, search.shell_points, search.space.symmetry, seed = searched
+    production.sobol = search.sobol = Sobol(search.space.dim + 1, seed)
+    for chunk in points:
+        production.add(*chunk)
+    samples = WeightedSamples(Points.join([chunk.points for chunk in production.chunks]), np.empty(0))
+    for exponents, proposal, efficiency, inside, shifts, count in rungs:
+        exploration.rungs.append(Rung(exponents, proposal, samples, efficiency=efficiency, inside=inside))
+        production.streams.append(Stream(exploration.rungs[-1], shifts))
+        production.streams[-1].count = count
+    weighing = production.weigh()
+    samples = WeightedSamples(samples.points, weighing.log_volume[np.argsort(weighing.order)])
+    for rung, stream in zip(exploration.rungs, production.streams, strict=True):
+        rung.samples, rung.calls = samples, int(stream.count * stream.price)
+    return [Stop(exploration.rungs[posterior].exponents, exploration.rungs[posterior])]
 
 
 def _flatten(item: Any, layout: list[int]) -> Iterator[Array]:

@@ -1,91 +1,100 @@
-"""How far a set of draws is from the precision asked for."""
+"""Check the weights: how far the final points are from the precision asked for, and which streams should grow."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array, normalise
-from ...evaluation import powers
+from ...arrays import Array
+from ...inference.tuning import TUNING
 from ...model import Model
+from ...run import Run
 from ...run.estimate import Estimate
 from ...run.record import Support
 from ...run.state import State
-from ..common import warn_imprecise
-from ..request import Draws
-from .routes import Coverage
+from .production import Weighing
 
-USUAL = 0.01
 AIM = 0.9  # of the variance allowed: the errors between the checks, and next time, should be within it too
 HEAVY = 0.02  # one point with this share of the posterior, or three times that elsewhere, leaves the error unknown
+MOST_GROWTH = 4.0  # of the points behind one ensemble, in one round
+EVERYWHERE = Support((((0.0, np.inf), (0.0, np.inf)),))
 
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """Per check: the variance of ln Z over what is allowed, and the largest share of one point."""
+    """Each array has a row for each ensemble that is checked."""
 
-    excess: Array
-    share: Array
-    healthy: Array
+    excess: Array  # the variance, over what is allowed
+    healthy: Array  # whether the error can be believed
+    lone: Array  # whether a single point, and not the bulk, is what holds it up
+    relief: Array  # (ensembles, streams): the share of the variance that more of each stream would act on
+    blame: Array  # (ensembles, streams): and the share that comes from its points
     log_z: Estimate
 
     @property
-    def met(self) -> bool:
-        return bool(self.excess.max() <= AIM)
+    def unmet(self) -> Array:
+        return self.excess > AIM
 
-    def given(self, earlier: Estimate) -> Diagnostics:
-        """The verdict if ln Z must also agree with an earlier, independent estimate."""
-        change = self.log_z - earlier
-        steady = np.abs(change.value) < 3 * change.error + 0.001
-        return replace(self, excess=np.where(steady, self.excess, self.excess + 1), healthy=self.healthy & steady)
+    def growth(self, costs: Array, whole: bool = False) -> Array:
+        """By what share to lengthen each stream for each ensemble, given the calls that each has cost so far.
+
+        An excess is noisy, and quasi-random errors fall faster than 1/√n, so unless `whole` it goes part of the way.
+        """
+        factor = self.excess / AIM
+        if not whole:
+            factor = np.clip(np.minimum(1.1 * factor, np.maximum(1.5, factor**0.7)), 1.15, MOST_GROWTH)
+        value = self.relief / np.maximum(costs, 1)
+        # The calls go to the streams that give the most for them.
+        favour = (value / value.max(1, keepdims=True)) ** 4
+        favour /= np.vecdot(favour, self.relief)[:, None]
+        return np.where(self.unmet, factor - 1, 0)[:, None] * favour
 
 
-class StoppingRule:
-    """The first check is the posterior, if that is in the range."""
+def judge(weighing: Weighing, exponents: Array, model: Model, precision: float, studied: bool) -> Diagnostics:
+    """`studied` says that the range was asked for, and that a finer result there is cheap."""
+    T, lam = 1 / exponents[:, 1], exponents[:, 2] / exponents[:, 1]
+    leeway = np.where((T == 1) & (lam == 1), 1.0, TUNING.leeway)
+    state = _outline(weighing, model).at(T, lam, quiet=True)
+    weight = weighing.weights(exponents)
+    share = weight.max(1)
+    # Heavy tails make an error too small more often than not, but they do show as one heavy point.
+    by_share = 2 * share / (precision * leeway)
+    by_error = np.nan_to_num(_ratios(state, np.minimum(leeway, 2) if studied else leeway, precision)).max(0) ** 2
+    healthy = state.supported & (share < HEAVY * leeway) & weighing.connected
+    excess = np.maximum(np.maximum(by_error, by_share), np.where(healthy, 0, MOST_GROWTH))
+    square = np.square(weight, out=weight)
+    square /= square.sum(1, keepdims=True)
+    owner = weighing.column("stream") == np.arange(len(weighing.shares))[:, None]
+    relief, blame = square @ weighing.shares.T, square @ owner.T.astype(np.float32)
+    return Diagnostics(excess, healthy, square.max(1) > 1 / 4, relief.astype(float), blame, state.log_z)
 
-    def __init__(self, coverage: Coverage, model: Model, precision: float) -> None:
-        self.model, self.support, self.precision = model, coverage.support, precision
-        T, lam = coverage.states()
-        elsewhere = (T != 1) | (lam != 1)
-        order = np.argsort(elsewhere, kind="stable")
-        self.T, self.lam, self.leeway = T[order], lam[order], np.where(elsewhere[order], 3.0, 1.0)
-        self.powers = powers(self.T, self.lam)
 
-    def _ratios(self, state: State) -> Array:
-        """The errors of ln Z, S and n_eff over what is allowed. The last two spread more as the heat capacity grows."""
-        # A range that was asked for will be studied, and in few dimensions a finer result there is cheap.
-        studied = len(self.support.rectangles) == 1 and self.model.prior.dim <= 3
-        leeway = np.minimum(self.leeway, 2 if studied else 3)
-        # Quasi-random points help moments less than they help Z, so a precision finer than usual counts half for them.
-        rough, n_eff = max(self.precision, np.sqrt(USUAL * self.precision)), state.n_eff.value
-        allowed = [
-            leeway * self.precision,
-            leeway * rough * np.fmax(n_eff / 3, 1),
-            2.8 * np.maximum(leeway, 2) * rough * np.fmax(n_eff / 2.3, 1),
-        ]
-        return np.array([state.log_z.error, state.entropy.error, state.n_eff.error]) / allowed
+def _outline(weighing: Weighing, model: Model) -> Run:
+    """A run without its θ, which the thermodynamics does not need."""
+    log_l, prior = weighing.column("log_l"), model.prior
+    return Run(
+        parameters=prior.parameters,
+        theta=np.broadcast_to(0.0, (len(log_l), prior.dim)),
+        log_l=log_l,
+        log_prior=weighing.column("log_prior"),
+        log_weight=weighing.log_volume + weighing.column("log_jacobian"),
+        replicates=weighing.replicates,
+        support=EVERYWHERE,
+        engine="",
+        proper=prior.proper,
+        truncated=weighing.column("truncated"),
+        prior_table=prior.table,
+    )
 
-    def judge(self, draws: Draws) -> Diagnostics:
-        state = draws.as_run(self.model).at(self.T, self.lam, quiet=True)
-        offset, tolerance = draws.points.top, self.precision * self.leeway
-        blocks = np.array_split(self.powers, 1 + len(self.T) * len(draws.points) // 2**21)
-        with np.errstate(invalid="ignore"):
-            share = np.concatenate(
-                [normalise(draws.points.log_density(p, offset) + draws.log_weight).max(-1) for p in blocks]
-            )
-        # Heavy tails make an error too small more often than not, but they do show as one heavy point.
-        excess = np.fmax(np.nan_to_num(self._ratios(state).max(0)) ** 2, 4 * share / tolerance)
-        excess = np.where(state.supported, excess, np.fmax(excess, 4))
-        return Diagnostics(excess, share, state.supported & (share < HEAVY * self.leeway), state.log_z)
 
-    def cut_short(self, draws: Draws, diagnostics: Diagnostics, limit: str) -> Draws:
-        """What can be said when the calls ran out first."""
-        if not diagnostics.healthy[0]:
-            return replace(draws, fault=f"at {limit} the weights were still uneven or drifting. Allow more calls.")
-        if diagnostics.excess.max() > 1:
-            warn_imprecise(np.sqrt(diagnostics.excess.max()), limit)
-        if diagnostics.healthy.all():
-            return draws
-        T, lam = float(self.T[0]), float(self.lam[0])
-        return replace(draws, support=Support((((T, T), (lam, lam)),)))
+def _ratios(state: State, leeway: Array, precision: float) -> Array:
+    """The errors of ln Z, S and n_eff over what is allowed. The last two spread more as the heat capacity grows."""
+    # Quasi-random points help moments less than they help Z, so a precision finer than usual counts half for them.
+    rough, n_eff = max(precision, np.sqrt(TUNING.usual_precision * precision)), state.n_eff.value
+    allowed = [
+        leeway * precision,
+        leeway * rough * np.fmax(n_eff / 3, 1),
+        2.8 * np.maximum(leeway, 2) * rough * np.fmax(n_eff / 2.3, 1),
+    ]
+    return np.array([state.log_z.error, state.entropy.error, state.n_eff.error]) / allowed

@@ -49,10 +49,14 @@ def draw(evaluator: Evaluator, request: Request, rng: np.random.Generator, live_
     live = round(live_points or max(least, min(INFORMATION / request.precision**2, MOST_LIVE, affordable)))
     runs: list[Descent] = []
     for_tails = int(min(MOST_SCOUTS, TAIL_SHARE * evaluator.calls_left)) if cube.open.any() else 0
+
+    def from_prior(size: int) -> Points:
+        return evaluator.points(cube.z(rng.normal(size=(size, dim))))
+
     while live >= least:
         try:
             with evaluator.holding_back(for_tails):
-                first = first_points(evaluator, lambda size: cube.z(rng.normal(size=(size, dim))), live, 4 * dim + 20)
+                first = first_points(evaluator, from_prior, live, live, 4 * dim + 20)
                 runs.append(_descend(cube, first, coldest, rng))
         except OutOfCalls:
             if not runs:

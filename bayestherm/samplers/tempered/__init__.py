@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...arrays import Array
-from ...evaluation import Evaluator, OutOfCalls
+from ...evaluation import Evaluator, OutOfCalls, Points
 from ...run.estimate import REPLICATES
 from ...run.record import Support
 from ..common import first_points, restrict_support, warn_imprecise
@@ -57,7 +57,10 @@ def draw(evaluator: Evaluator, request: Request, rng: np.random.Generator, walke
 
 
 def _reach_posterior(evaluator: Evaluator, anchor: Anchor, count: int, rng: np.random.Generator) -> Ladder:
-    first = first_points(evaluator, lambda size: anchor.draw(rng, size), 4 * count, 2 * len(anchor.centre) + 2)
+    def draw(size: int) -> Points:
+        return evaluator.points(anchor.draw(rng, size))
+
+    first = first_points(evaluator, draw, 4 * count, 4 * count, 2 * len(anchor.centre) + 2)
     return Ladder(Mover(evaluator, anchor, rng), anchor.walkers(first), count)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...arrays import Array, effective_size, normalise, resample
 from ...evaluation import POSTERIOR, REFERENCE, powers
+from ...inference.samples import largest_step
 from ...run.record import Support
 from ..request import NoResult
 from .walkers import ZERO, Mover, Z, energy
@@ -154,8 +155,7 @@ def _next_powers(sample: Array, here: Array, end: Array) -> Array:
     share = room[1:][(here[1:] > 0) & (end[1:] != here[1:])].min(initial=1.0)
     slope = energy(sample, end - here)
     slope = slope[(sample[:, -2] > ZERO) | (end[2] == 0)]
-    while effective_size(normalise(share * slope)) < OVERLAP * len(slope):
-        share *= 0.9
+    share *= largest_step(lambda t: effective_size(normalise(t * share * slope)) >= OVERLAP * len(slope))
     # Two even steps are better than a full one and a sliver.
     return end if share >= 1 - 1e-9 else here + (min(share, 0.5) if share > 0.9 else share) * (end - here)
 

@@ -1,0 +1,205 @@
+"""Draw, check the weights, and refit or bridge, until a set of ensembles has the precision asked for."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...arrays import Array
+from ...evaluation import POSTERIOR, OutOfCalls
+from ...inference.proposals.reference import Reference
+from ...inference.tuning import TUNING
+from ...run.estimate import REPLICATES
+from ...run.record import Support
+from ..common import warn_imprecise
+from ..request import Draws
+from .exploration import Rung, Stop
+from .production import Production, Weighing
+from .routes import Cross, state_of
+from .stopping import Diagnostics, judge
+from .streams import Bridge
+
+LEAST_COUNT = 4  # points in each replicate of a new stream
+FIRST_SHARE = 0.25  # of the draws that independent points would need
+MEND_RATIO = 4.0  # draws that would cost this many times a rung's training are better spent on more of that
+MOST_STEPS = 30  # times the moves in which chains should forget. Chains that have not mixed by then never will
+UNMIXED = "the chains have not mixed: they keep to separate modes, or move too slowly. Rescale or split the model."
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """The points at one moment, and what was found of them."""
+
+    weighing: Weighing
+    checks: list[Stop]
+    diagnostics: Diagnostics
+    mixed: bool
+
+
+class Loop:
+    def __init__(self, production: Production, precision: float) -> None:
+        self.production, self.exploration, self.precision = production, production.exploration, precision
+        self.evaluator = production.space.evaluator
+        self.studied = False  # the range was asked for, and a finer result there is cheap
+        self.covolume = False  # the draws will be weighted by the Fisher matrix too
+        self.result: Result | None = None  # the latest
+        self._started = time.monotonic(), self.evaluator.calls
+
+    def expected_calls(self, rung: Rung) -> float:
+        """A guess at the final draws of a rung away from the posterior. It shares the work with its neighbours."""
+        return 2 * FIRST_SHARE / (max(rung.efficiency, 0.01) * (TUNING.leeway * self.precision) ** 2)
+
+    def finish(
+        self,
+        checks: Callable[[], list[Stop]],
+        guards: Sequence[Rung] = (),
+        cross: Cross | None = None,
+        limit: float = np.inf,
+    ) -> None:
+        """Go on until the checks are met, or the calls reach `limit`. The arms of a `cross` are cut to fit within it.
+
+        `guards` are rungs to draw from although they are not checked.
+        """
+        production, rounds = self.production, 0
+        counts = self.open([*(stop.rung for stop in checks()), *guards])
+        while True:
+            production.draw(self._affordable(counts, limit))
+            stops = checks()
+            diagnostics = self._judge(stops)
+            if not diagnostics.unmet.any():
+                return
+            rounds += 1
+            costs = production.counts * production.prices
+            needed = diagnostics.growth(costs, whole=True)
+            self.evaluator.report("final draws", diagnostics.log_z[0], self.evaluator.calls + needed.max(0) @ costs)
+            poor = self._poor(stops, diagnostics, needed @ costs, rounds, limit)
+            if poor:
+                self._mend(stops, diagnostics, poor)
+                counts = self.open([*(stop.rung for stop in checks()), *guards])
+                continue
+            wanted = diagnostics.unmet if cross is None else self._trim(cross, stops, diagnostics, costs, limit)
+            growth = diagnostics.growth(costs)[wanted].max(0, initial=0)
+            counts = self._affordable(np.ceil(production.counts * (1 + growth) - 0.1), limit)
+            if not (counts > production.counts).any() or self._hopeless():
+                return
+
+    def open(self, rungs: list[Rung]) -> Array:
+        """Freeze the proposals of rungs that have no stream. Returns the first lengths of all streams."""
+        production, counts = self.production, list(np.maximum(self.production.counts, LEAST_COUNT))
+        for rung in dict.fromkeys(rungs):
+            if production.place(rung) is not None:
+                continue
+            # Its last draws have not been learnt from yet, and the prior's would mostly be out of order.
+            if rung.proposal.cost or (isinstance(rung.proposal, Reference) and production.space.symmetry):
+                self.exploration.refit(rung)
+                rung.inside = max(rung.inside, 1 / 2)
+            production.freeze(rung)
+            calls = FIRST_SHARE / (max(self.precision, TUNING.usual_precision) ** 2 * max(rung.efficiency, 0.1))
+            if np.array_equal(rung.exponents, POSTERIOR):
+                calls *= 1 - rung.efficiency  # a poor fit is likelier to hide a tail
+                calls = max(calls, TUNING.least_posterior_draws * TUNING.effort(self.precision))
+            else:
+                calls /= TUNING.leeway**2
+            if self.covolume:
+                calls = TUNING.covolume_draws if rung.exponents[2] == 0 else 2 * calls
+            stream = production.streams[-1]
+            counts.append(max(calls / stream.price, LEAST_COUNT * stream.step / rung.inside))
+        return np.array(counts)
+
+    def _calls_left(self, limit: float) -> float:
+        """Within the limit, `max_calls`, and at the pace so far `max_time`."""
+        evaluator = self.evaluator
+        pace = (evaluator.calls - self._started[1] + 1) / (time.monotonic() - self._started[0])
+        return max(min(limit - evaluator.calls, evaluator.calls_left, pace * evaluator.time_left), 0)
+
+    def _affordable(self, counts: Array, limit: float) -> Array:
+        """`counts`, or as far towards them as the calls that are left allow."""
+        production = self.production
+        more = np.maximum(counts - production.counts, 0)
+        # The price of a stream is a guess, so `max_calls` is kept to as if every draw cost a call.
+        most = min(self._calls_left(limit) / max(more @ production.prices, 1), 1)
+        most = min(most, self.evaluator.calls_left / max(more @ np.maximum(production.prices, REPLICATES), 1))
+        return production.counts + (more * most).astype(int)
+
+    def _judge(self, stops: list[Stop]) -> Diagnostics:
+        production = self.production
+        if not any(len(chunk.points) for chunk in production.chunks):
+            raise OutOfCalls
+        weighing, exponents = production.weigh(), np.array([stop.exponents for stop in stops])
+        diagnostics = judge(weighing, exponents, self.evaluator.model, self.precision, self.studied)
+        unmixed = np.array([not stream.mixed for stream in production.streams])
+        doubtful = diagnostics.relief @ unmixed > 0.1
+        excess = np.where(doubtful, np.maximum(diagnostics.excess, 2), diagnostics.excess)
+        diagnostics = replace(diagnostics, excess=excess, healthy=diagnostics.healthy & ~doubtful)
+        self.result = Result(weighing, stops, diagnostics, not doubtful[0])
+        return diagnostics
+
+    def _hopeless(self) -> bool:
+        bridges = (stream for stream in self.production.streams if isinstance(stream, Bridge))
+        return any(x.count / x.step * x.thin > MOST_STEPS * TUNING.most_moves and not x.mixed for x in bridges)
+
+    def _poor(self, stops: list[Stop], diagnostics: Diagnostics, extra: Array, rounds: int, limit: float) -> list[int]:
+        """The checks for which a better proposal would be cheaper or safer than more draws from this one."""
+        finer = max(TUNING.usual_precision / self.precision, 1) ** 2
+        training = np.array([max(stop.rung.calls, self.expected_calls(stop.rung) / finer) for stop in stops])
+        mendable = np.array([stop.rung.mends <= TUNING.most_mends for stop in stops])
+        # The first streams away from the posterior are too short to tell.
+        lone = diagnostics.lone & (diagnostics.excess > 2 * finer) & (rounds > 1)
+        poor = diagnostics.unmet & mendable & (lone | (extra > MEND_RATIO * finer * training))
+        poor &= 2 * MEND_RATIO * training < self._calls_left(limit)
+        worst = np.flatnonzero(poor)[np.argsort(-extra[poor])]
+        # Neighbours fail together, and mending one may do for both.
+        chosen: list[int] = []
+        for k in worst:
+            if all(np.minimum(diagnostics.relief[k], diagnostics.relief[other]).sum() < 1 / 2 for other in chosen):
+                chosen.append(k)
+        return chosen
+
+    def _mend(self, stops: list[Stop], diagnostics: Diagnostics, poor: list[int]) -> None:
+        """Retire the streams that are to blame, so that no point both shapes a proposal and enters the result."""
+        streams, blame = list(self.production.streams), diagnostics.blame.copy()
+        if np.array_equal(stops[0].exponents, POSTERIOR) and 0 not in poor:
+            blame[:, self.production.place(stops[0].rung)] = 0
+        for k in poor:
+            own = np.array_equal(stops[k].exponents, stops[k].rung.exponents)
+            rungs = [x.rung for x, part in zip(streams, blame[k], strict=True) if part > 1 / 4] + [stops[k].rung] * own
+            places = {self.production.place(rung) for rung in rungs} - {None}
+            self.exploration.mend(stops[k], self.production.retire(np.array(list(places), dtype=int)))
+
+    def _trim(self, cross: Cross, stops: list[Stop], diagnostics: Diagnostics, costs: Array, limit: float) -> Array:
+        """Cut each arm at the first check that the calls left would not meet. Returns the unmet checks that remain."""
+        growth, wanted = np.zeros(len(costs)), np.zeros(len(stops), dtype=bool)
+        # Errors fall faster than the estimate of what is needed supposes.
+        needed, left = diagnostics.growth(costs, whole=True) / 2, self._calls_left(limit)
+        for k in np.flatnonzero(diagnostics.unmet):
+            if stops[k] in cross.checks:
+                wanted[k] = k == 0 or np.maximum(growth, needed[k]) @ costs <= left
+                growth = np.maximum(growth, needed[k] * wanted[k])
+                if not wanted[k]:
+                    cross.cut(stops[k])
+        return wanted
+
+    def draws(self, support: Support, cross: Cross | None) -> Draws:
+        """The latest points, with what can be said of them. An arm ends where its checks were not met."""
+        assert self.result is not None
+        stops, diagnostics = self.result.checks, self.result.diagnostics
+        short = ~diagnostics.healthy | (diagnostics.excess > 1)
+        if cross is not None:
+            for stop in set(cross.checks[1:]) - {stop for stop, bad in zip(stops, short, strict=True) if not bad}:
+                cross.cut(stop)
+            support, short[1:] = cross.support, False
+        elif not diagnostics.healthy.all() or not support.rectangles:
+            T, lam = state_of(stops[0].exponents)
+            support = Support((((T, T), (lam, lam)),))
+        exponents = np.array([stop.exponents for stop in stops])
+        draws = self.result.weighing.draws(support, exponents, self.exploration.rng)
+        if not self.result.mixed:
+            return replace(draws, fault=UNMIXED)
+        if not diagnostics.healthy[0]:
+            return replace(draws, fault=f"at {self.evaluator.limit} the weights were still uneven. Allow more.")
+        if short.any():
+            warn_imprecise(np.sqrt(diagnostics.excess[short].max()), self.evaluator.limit)
+        return draws

@@ -1,0 +1,181 @@
+"""Three places to look for modes: all over the prior, along the axes through the best one, and close around each."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import signal, special
+
+from ...arrays import Array, log_sum_exp, normalise, resample
+from ...evaluation import POSTERIOR, Points
+from ...inference import starting_points
+from ...inference.amis import Batch
+from ...inference.laplace import Modes
+from ...inference.multistart import Multistart
+from ...inference.optimisation import Climbs
+from ...inference.proposals.reference import Reference
+from ...inference.qmc import Sobol
+from ...inference.space import Space
+from ...inference.symmetry import find_symmetry
+from ...inference.tuning import TUNING
+from ..common import first_points, telling
+
+MIDDLE = 0.45  # in many dimensions a prior never draws so near its centre, which is where people expect modes
+SCAN_POINTS = 48  # along each axis
+PROMINENCE = 0.5  # nats by which a peak on an axis must stand out
+ODD_CLIMBS = 3
+NINE_IN_TEN = -np.log(0.1)  # the mean number of hits that makes one so likely
+
+
+class Search(Multistart):
+    """`effort` multiplies the number of points that are drawn."""
+
+    def __init__(self, space: Space, sobol: Sobol, effort: float) -> None:
+        super().__init__(space)
+        self.sobol, self.effort, self.rng, self.evaluator = sobol, effort, space.rng, space.evaluator
+        self.surveyed = self.shell_points = 0
+        self.reference = Reference(space.coordinates)
+
+    def _size(self, usual: float) -> int:
+        """A small budget keeps most of its calls for the rest."""
+        return int(max(min(usual * self.effort, self.evaluator.calls_left / 4), TUNING.least_ess(1)))
+
+    def _from_prior(self, count: int) -> Array:
+        return self.reference.sample(self.sobol.fresh(count, self.rng))
+
+    def survey(self, climb: bool = True) -> Batch:
+        """Draws from the prior, having climbed from the promising ones."""
+        space, dim = self.space, self.space.dim
+        self.evaluator.report("surveying the prior")
+        size = self._size(TUNING.survey_points / (2 if dim <= 2 else 1))
+        wanted = min(TUNING.least_ess(dim), size // 4)
+        points = first_points(self.evaluator, lambda n: space.points(self._from_prior(n)), size, wanted, wanted // 3)
+        self.surveyed = len(points)
+        # Of a long search through a floor, the first points stand for the rest.
+        rare = telling(points.log_l)
+        keep = (rare | (np.arange(len(points)) < size)) & (points.log_prior > -np.inf)
+        log_copies = np.where(rare[keep], 0, np.log(len(points) / size))
+        batch = Batch(points[keep], self.reference, len(points), log_copies)
+        if not (climb and rare.any()):
+            return batch
+        points = points[rare]
+        if dim > 4:
+            middle = space.points(MIDDLE * self._from_prior(size // 4))
+            points = Points.join([points, middle[np.isfinite(middle.log_l)]])
+        self.evaluator.report("searching for modes")
+        self.climb(points[starting_points.promising(points)], calls=self._size(TUNING.climb_calls))
+        if len(self.modes) and self._fold():
+            count = batch.count * np.exp(space.symmetry.log_copies if space.symmetry else 0)
+            batch = replace(batch, points=space.placed(batch.points.theta, batch.points.log_l), count=count, _scores={})
+        self.scan()
+        return batch
+
+    def _fold(self) -> bool:
+        """Look for exchangeable components, and if there are any keep one copy of each mode."""
+        space, modes = self.space, self.modes
+        symmetry = find_symmetry(self.evaluator, self.rng) if space.symmetry is None else None
+        if symmetry is None:
+            return False
+        best = np.argsort(-modes.posterior.log_peak)[: TUNING.forest]
+        z = modes.peaks.z[best, None] + self.rng.normal(size=(SCAN_POINTS, space.dim)) @ modes.posterior.root[best]
+        draws = [space.prior.forward(space.coordinates.to_prior(own)[0])[0] for own in z]
+        space.symmetry = symmetry.best_ordered(draws)
+        if np.isfinite(space.placed(draws[0], np.zeros(SCAN_POINTS)).log_l).mean() < 1 / 2:
+            space.symmetry = None  # the prior cannot be inverted
+        if space.symmetry is None:
+            return False
+        self.modes = Modes.none(space.dim)
+        self.add(Climbs(modes.peaks.z.copy(), modes.posterior.log_peak, modes.posterior.root))
+        return True
+
+    def scan(self) -> None:
+        """Climb from the other peaks on the axes through the best mode. Where an axis has many, go on along it."""
+        dim = self.space.dim
+        if not len(self.modes) or dim == 1:
+            return
+        axes = np.repeat(np.arange(dim), SCAN_POINTS)
+        levels = (np.arange(SCAN_POINTS) + self.rng.random((dim, 1))) / SCAN_POINTS
+        values = self.space.coordinates.from_prior(special.ndtri(levels).T).T
+        z = np.tile(self._best(), (len(axes), 1))
+        z[np.arange(len(z)), axes] = values.ravel()
+        points = self.space.points(z, cut=False)
+        # In θ, since the prior's slope in z would hide peaks.
+        level = np.maximum(points.log_l + points.log_prior, -1e300).reshape(dim, -1)
+        peaks = [signal.find_peaks(line, prominence=PROMINENCE)[0] for line in level]
+        own = np.abs(values - self._best()[:, None]).argmin(1)
+        others = np.concatenate([j * SCAN_POINTS + found[np.abs(found - own[j]) > 1] for j, found in enumerate(peaks)])
+        self._climb_highest(points[others], self._size(TUNING.climb_calls))
+        rugged = np.flatnonzero([len(found) >= TUNING.forest for found in peaks])
+        if len(rugged):
+            self._search_forest(rugged)
+
+    def _search_forest(self, rugged: Array) -> None:
+        """As in a periodogram. Ever larger rounds redraw a rugged coordinate and one other, until one finds nothing."""
+        size, most = TUNING.survey_points * len(rugged), self._size(TUNING.cheap_calls * self.space.dim)
+        # A phase is the likeliest to have to change with a frequency.
+        others = np.arange(self.space.dim)
+        partners = np.r_[others, np.resize(self.space.coordinates.periodic, len(others))[: len(others)]].astype(int)
+        while size < most:
+            count, before = self._size(size), self.modes.posterior.log_mass.max()
+            z, fresh, rows = np.tile(self._best(), (count, 1)), self._from_prior(count), np.arange(count)
+            for axes in (self.rng.choice(rugged, count), self.rng.choice(partners, count)):
+                z[rows, axes] = fresh[rows, axes]
+            found = self._climb_highest(self.space.points(z, cut=False), max(count, TUNING.climb_calls))
+            if not (found.posterior.log_mass > before + np.log(TUNING.least_mode_share)).any():
+                return
+            size *= 2
+
+    def _best(self) -> Array:
+        return self.modes.peaks.z[self.modes.posterior.log_mass.argmax()]
+
+    def _climb_highest(self, points: Points, calls: int) -> Modes:
+        """From the highest of these points that are far from every known mode."""
+        points = points[np.argsort(-points.log_density(POSTERIOR, points.top))[: 8 * TUNING.most_starts]]
+        distance = np.square(self.modes.whiten(points.z, self.space.coordinates)).sum(2).min(0)
+        return self.climb(points[distance > TUNING.shell[0] ** 2], calls=calls)
+
+    def around(self, count: int) -> Modes:
+        """Draw in a shell around each mode that matters, and climb from the points that break its trend."""
+        space, dim, laplace = self.space, self.space.dim, self.modes.posterior
+        count = int(min(count * self.effort, self.evaluator.calls_left / 2))
+        if not len(self.modes) or dim > TUNING.most_cooled or count < TUNING.least_ess(dim):
+            return Modes.none(dim)
+        self.evaluator.report("searching for narrow modes")
+        owner = np.sort(resample(normalise(laplace.log_mass), count, self.rng))
+        u = self.sobol.fresh(count, self.rng)
+        radius = TUNING.shell[0] * (TUNING.shell[1] / TUNING.shell[0]) ** u[:, 0]
+        y = special.ndtri(u[:, 1:])
+        y *= (radius / np.linalg.norm(y, axis=1))[:, None]
+        parts = [y[owner == k] @ laplace.root[k] for k in np.unique(owner)]
+        z = self.modes.peaks.z[owner] + np.concatenate(parts)
+        # Far out in the prior nothing can matter, and likelihoods break.
+        rise = np.vecdot(z, z) - np.vecdot(self.modes.peaks.z, self.modes.peaks.z)[owner]
+        z[rise > dim + TUNING.shell[0] * np.sqrt(2 * dim) + TUNING.shell[0] ** 2] = np.nan
+        points = space.points(space.coordinates.wrap(z), cut=False)
+        self.shell_points += count
+        starts = []
+        for k in np.unique(owner):
+            own = np.flatnonzero((owner == k) & np.isfinite(points.log_l))
+            own = own[self._nearest_mode(points.z[own]) == k]
+            if len(own) > TUNING.least_ess(dim):
+                starts.append(own[starting_points.odd(points[own], y[own], radius[own] ** 2)[:ODD_CLIMBS]])
+        odd = points[np.concatenate([np.zeros(0, dtype=int), *starts])]
+        return self.climb(odd, regardless=len(odd))
+
+    def _nearest_mode(self, z: Array) -> Array:
+        """The mode whose Laplace approximation is highest at each point, even if widened by half."""
+        if len(self.modes) == 1:
+            return np.zeros(len(z), dtype=int)
+        fall = np.square(self.modes.whiten(z, self.space.coordinates)).sum(2) / 2
+        return (self.modes.posterior.log_peak[:, None] - fall).argmax(0)
+
+    def reach(self) -> dict[str, float]:
+        """How small a mode would have been found nine times in ten."""
+        found = {"smallest_basin": NINE_IN_TEN / self.surveyed} if self.surveyed else {}
+        if self.shell_points:
+            log_mass = self.modes.posterior.log_mass
+            around_best = self.shell_points * np.exp(log_mass.max() - log_sum_exp(log_mass))
+            log_volumes = self.space.dim * np.log(TUNING.shell[1] / TUNING.shell[0])
+            found["smallest_mode"] = float(min(NINE_IN_TEN * log_volumes / around_best, 1))
+        return found
