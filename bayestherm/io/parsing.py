@@ -52,7 +52,7 @@ def parse(text: str, expect: Iterable[str], numeric: bool = False) -> tuple[list
     marked = [number for number, line in lines.items() if "#" in line and COMMENT.match(line)]
     comments = {number: lines.pop(number).replace("#", "", 1).strip() for number in marked}
     sample = dict([*islice(comments.items(), 1), *islice(lines.items(), TOP)])  # the header may be the first comment
-    separator = max(";\t|, ", key=lambda mark: _regularity(_split_each(sample, mark)))
+    separator = max(";\t|, ", key=lambda mark: sum(map(count_numbers, _split_each(sample, mark).values())))
     top = {number: cells for number, cells in _split_each(sample, separator).items() if number in lines}
     if not _usual_length(top):
         return [], [], [], comments, "."
@@ -98,12 +98,6 @@ def _length(cells: list[str]) -> int:
 
 def _usual_length(rows: Rows) -> int:
     return mode([_length(cells) for cells in reversed(rows.values()) if count_numbers(cells)] or [0])
-
-
-def _regularity(rows: Rows) -> tuple[int, int]:
-    """The right separator gives the most rows of one length, and then the most numbers."""
-    usual = _usual_length(rows)
-    return sum(_length(cells) == usual > 1 for cells in rows.values()), sum(map(count_numbers, rows.values()))
 
 
 def _header(top: Rows, comments: Rows, expected: set[str]) -> tuple[list[str], int]:

@@ -45,6 +45,7 @@ def starter(path):
         "".join(f'"{line}"\n' for line in CSV.replace(",", " ").splitlines()),
         CSV.replace(",", " ").replace("\n", ",\n"),
         CSV.replace("error", "error,note").replace("0.2", '0.2,"see # 2:\n1,2,3"'),
+        "Run of 3 May\n\nX (s);Y;Error;Note\n1,0;3,221;0,3;first\n2,0;4,927;0,2;\n3,0;6,889;0,4;\n",
         "```\n" + CSV + "```",
         '# "a stray quote\n"and another\n' + CSV,
         ("Température µ\n" + CSV).encode("cp1252"),
