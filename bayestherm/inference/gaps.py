@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array, log_sum_exp, normalise, resample
+from ..arrays import Array, log_sum_exp, resample
 from ..evaluation import Points
 from .kernels.crank_nicolson import CrankNicolson
 from .proposals.mixture import Mixture
@@ -38,7 +38,7 @@ def find_gaps(
     log_weight = samples.log_weights(exponents)
     log_z = float(log_sum_exp(log_weight))
     least, cap = TUNING.gap_weights
-    pilot = samples.points[resample(normalise(log_weight), PILOT * TUNING.scouts, rng)]
+    pilot = samples.draws(exponents, PILOT * TUNING.scouts, rng)
     scouts = Scouts(space, pilot, exponents, proposal)
     log_z += exponents[2] * (samples.offset - scouts.offset)
     starts = pilot[resample(np.exp(np.clip(scouts.log_ratio - log_z, 0, np.log(cap))), TUNING.scouts, rng)]

@@ -28,11 +28,8 @@ class Multistart:
         return self.space.points(z, cut=False).log_density(POSTERIOR)
 
     def slope(self, z: Array) -> tuple[Array, Array]:
-        """The height and its gradient, if the prior is nearly a standard normal in z."""
-        points, gradient = self.space.points_and_gradients(z)
-        pull = -points.z
-        pull[:, self.space.coordinates.periodic] = 0
-        return points.log_density(POSTERIOR), gradient + pull
+        points, gradient = self.space.slopes(z, POSTERIOR)
+        return points.log_density(POSTERIOR), gradient
 
     def climb(self, starts: Points, regardless: int = 0, calls: float = 0) -> Modes:
         """Add the modes above these starts, which come in order of promise. Returns those that are new.
@@ -47,7 +44,7 @@ class Multistart:
         chosen = np.flatnonzero(self._apart(starts, regardless))[:affordable]
         if not len(chosen):
             return Modes.none(dim)
-        slope = self.slope if space.evaluator.model.has_gradient and space.prior.proper else None
+        slope = self.slope if space.evaluator.model.has_gradient else None
         before = space.evaluator.calls
         ends = ascend(self.height, starts.z[chosen], slope=slope, most_calls=calls, finished=self._known)
         self.climbing_calls += space.evaluator.calls - before

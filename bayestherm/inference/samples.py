@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, effective_size, normalise
+from ..arrays import Array, effective_size, normalise, resample
 from ..evaluation import Points
 
+TYPICAL = 128  # draws that show how alike two densities are
 LARGEST_RATIO = 300.0  # in logarithm, of weights that are summed with their squares
 LEAST_LOG_STEP = -100.0
 LOG_STEP_TOLERANCE = 0.07
@@ -40,6 +41,9 @@ class WeightedSamples:
 
     def weights(self, exponents: Array) -> Array:
         return normalise(self.log_weights(exponents))
+
+    def draws(self, exponents: Array, size: int, rng: np.random.Generator) -> Points:
+        return self.points[resample(self.weights(exponents), size, rng)]
 
     def ess(self, exponents: Array, spare: int = 0) -> float:
         """The effective sample size, which is 0 if the ensemble vanishes at every point.

@@ -19,10 +19,10 @@ class Space:
     at random, so that the run shows them all, and is right even if the likelihood proves not quite symmetric.
     """
 
-    def __init__(self, evaluator: Evaluator, rng: np.random.Generator) -> None:
+    def __init__(self, evaluator: Evaluator, rng: np.random.Generator, circles: bool = True) -> None:
         self.evaluator, self.rng, self.prior = evaluator, rng, evaluator.model.prior
         self.dim = self.prior.dim
-        self.coordinates = Coordinates.of(self.prior)
+        self.coordinates = Coordinates.of(self.prior) if circles else Coordinates.unbounded(self.dim)
         self.symmetry: Symmetry | None = None
 
     def points(self, z: Array, cut: bool = True) -> Points:
@@ -70,13 +70,19 @@ class Space:
         log_jacobian += log_stretch + (0 if self.symmetry is None else self.symmetry.log_copies)
         return Points(z, theta, np.where(log_prior > -np.inf, log_l, -np.inf), log_prior, log_jacobian)
 
-    def points_and_gradients(self, z: Array) -> tuple[Points, Array]:
-        """Also ∂ ln L/∂z, for a model that has gradients."""
+    def slopes(self, z: Array, exponents: Array) -> tuple[Points, Array]:
+        """Points in any order of their components, and the gradient of an ensemble's log density at each."""
         normal, log_stretch = self.coordinates.to_prior(z)
         points, gradient = self.evaluator.points_and_gradients(normal)
+        reference, density, likelihood = exponents
+        with np.errstate(all="ignore"):
+            gradient *= likelihood
+            gradient += self.prior.pull_back(points.z, points.theta, np.zeros(z.shape), density, 1 - reference)
+            gradient -= reference * normal
+            gradient[~np.isfinite(gradient.sum(1))] = 0
         periodic = self.coordinates.periodic
+        gradient[:, periodic] += normal[:, periodic]
         gradient[:, periodic] *= np.exp(normal[:, periodic] ** 2 / 2)
         if self.symmetry is not None:
-            log_stretch += self.symmetry.log_copies
-            points = points if len(periodic) else replace(points, log_jacobian=points.log_jacobian + log_stretch)
+            points = replace(points, log_jacobian=points.log_jacobian + self.symmetry.log_copies)
         return self._charted(points, log_stretch), gradient

@@ -7,6 +7,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from ..arrays import Array
+from ..evaluation import POSTERIOR
+
 
 @dataclass(frozen=True)
 class Tuning:
@@ -29,7 +34,7 @@ class Tuning:
     """The most that Laplace approximations of left-out modes add to a proposal. When hot, they overstate their mass."""
     least_mode_share: float = 1e-3
     """A mode with less of an ensemble's mass changes ln Z by less than any error that is quoted."""
-    cheap_calls_per_parameter: int = 4000
+    cheap_calls_per_parameter: int = 3800
     cheap_calls: int = 17_000
     """A run within both these limits is trivially cheap, and spends what is left on the search."""
 
@@ -118,8 +123,21 @@ class Tuning:
     memory: float = 0.3
     """Chains have moved enough when their correlation with where they began is below this."""
     most_moves: int = 100
+    """The most moves that they get for it at each rung."""
+    particles: int = 512
+    """The chains at a rung without gradients. Fewer would lose the light parts of an ensemble on the way."""
     bridge_spacing: float = 1.5
     """The standard deviation of the log weights between neighbouring states of a bridge."""
+
+    # ---- With gradients
+    hamiltonian_chains: int = 32
+    """Few chains waste little on warming up."""
+    most_leapfrogs: int = 16
+    most_leading: int = 4
+    most_rank: int = 256
+    """Limits on a trajectory, on the parameters that others depend on, and on the directions that are stretched."""
+    least_tie: float = 2.0
+    """The spread of a parameter times that of its gradient is 1 if it is independent. Above this it may lead."""
 
     def least_ess(self, dim: int) -> int:
         """The effective points that carry a mean and a covariance."""
@@ -127,6 +145,10 @@ class Tuning:
 
     def least_component_ess(self, dim: int) -> int:
         return 3 * self.least_ess(dim) // 4
+
+    def tolerance(self, precision: float, exponents: Array) -> float:
+        """The error allowed on an ensemble's ln Z."""
+        return precision * (1 if np.array_equal(exponents, POSTERIOR) else self.leeway)
 
     def effort(self, precision: float) -> float:
         """The share of the usual search that goes with a precision."""

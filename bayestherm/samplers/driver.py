@@ -22,10 +22,9 @@ from ..run import Run
 from ..run.estimate import REPLICATES
 from ..run.record import Range, Support
 from ..run.replicates import Jackknife
-from .request import Draws, NoResult, Request, requested_support
+from .request import MOST_PARAMETERS, MOST_WITH_GRADIENT, Draws, NoResult, Request, requested_support
 
 ENGINES = {"adaptive": "adaptive", "emcee": "tempered", "dynesty": "nested"}
-MOST_PARAMETERS, MOST_WITH_GRADIENT = 200, 10_000
 
 
 def sample(

@@ -14,6 +14,7 @@ from ..run import Run
 from ..run.record import Range, Support
 from ..run.replicates import Replicates
 
+MOST_PARAMETERS, MOST_WITH_GRADIENT = 200, 10_000
 IMPROPER_FLOOR = 0.1  # an improper prior has no ensemble at λ = 0, so the default range stops here
 
 

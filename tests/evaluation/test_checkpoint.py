@@ -44,7 +44,7 @@ def path(tmp_path):
 def evaluate(path, batches=Z, model=None, **options):
     """The points, and how many were evaluated and not replayed, the checkpoint's few probes included."""
     counter = Counter()
-    with Evaluator(model or touchy(counter), checkpoint=path, **options) as evaluator:
+    with Evaluator(model or touchy(counter, chunk_size=1), checkpoint=path, **options) as evaluator:
         return [evaluator.points(z) for z in batches], counter.points
 
 
@@ -132,7 +132,9 @@ def test_a_replay_that_diverges_uses_no_wrong_value_and_loses_nothing(path, scal
     evaluate(path, first)
     found, evaluated = evaluate(path, second)
     for points, z in zip(found, second, strict=True):
-        assert np.array_equal(points.z, z) and np.array_equal(points.log_l, Evaluator(touchy()).points(z).log_l)
+        assert np.array_equal(points.z, z) and np.array_equal(
+            points.log_l, Evaluator(touchy(chunk_size=1)).points(z).log_l
+        )
     assert 1 <= evaluated <= 1 + PROBES and "departs from its checkpoint at batch 2" in caplog.text
     assert evaluate(path, first)[1] <= PROBES
 

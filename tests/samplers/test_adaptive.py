@@ -8,7 +8,7 @@ from exact import assert_within, box, box_log_z, outside, split, split_exact, un
 from scipy import special, stats
 
 import bayestherm as bt
-from bayestherm.samplers.adaptive import exploration
+from bayestherm.samplers.adaptive import map_trainer
 
 
 def model_of(problem):
@@ -155,8 +155,7 @@ def test_an_improper_posterior_is_refused():
 @pytest.fixture
 def no_fit(monkeypatch):
     """No proposal is ever good enough."""
-    monkeypatch.setattr(exploration, "USELESS", 1.0)
-    monkeypatch.setattr(exploration, "PROGRESS", np.inf)
+    monkeypatch.setattr(map_trainer.MapTrainer, "_bulk", staticmethod(lambda *_: 1.0))
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...evaluation import Points
+from ..samples import WeightedSamples
 from ..space import Space
 
 
@@ -27,9 +28,24 @@ class Chains:
         self.beta, self.stride, self.offset = np.broadcast_to(beta, len(points)), stride, points.top
         self.log_ratio = points.log_density(exponents, self.offset) - proposal.log_prob(points.z)
 
+    @property
+    def steps(self) -> int:
+        """The calls that one move of one chain costs."""
+        return 1
+
     def step(self, rng: np.random.Generator, tune: bool = False) -> None:
         """Move every chain once. `tune` adapts the stride, and so spoils detailed balance."""
         raise NotImplementedError
+
+    @property
+    def marks(self) -> Array:
+        """What each chain should forget: its weight, its energy and its place."""
+        return np.c_[self.log_ratio, self.points.log_l - self.offset, self.points.z].astype(np.float32)
+
+    def samples(self, points: Points) -> WeightedSamples:
+        """Points of these chains at β = 1, with volumes that add up to a rough Z."""
+        log_z = np.median(self.log_ratio) - min(self.log_ratio.var() / 2, self.log_ratio.std())
+        return WeightedSamples(points, log_z - np.log(len(points)) - points.log_density(self.exponents, self.offset))
 
     def _energy(self, log_ratio: Array) -> Array:
         """ln of the chains' density over the proposal's."""

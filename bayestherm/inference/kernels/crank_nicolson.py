@@ -9,9 +9,10 @@ from ..proposals.fitting import responsibilities
 from .chains import Chains
 
 ACCEPTANCE = 0.3
-LEAPS = 0.1  # the least share of moves that are fresh draws, which carry chains between modes
+LEAPS, MOST_LEAPS = 0.1, 0.7  # the share of moves that are fresh draws, which carry chains between modes
 SPARSE = 0.3  # the share of moves that change few coordinates, but far
 STRIDE_SPREAD = 0.6  # in its logarithm. No one stride suits both the bulk and the tails
+SHORT, SHORTEST = 0.4, 0.05  # the share of moves that are up to so much shorter, to reach what the proposal misses
 EDGE = 1e-15
 
 
@@ -22,12 +23,13 @@ class CrankNicolson(Chains):
         mixture, z = self.proposal, self.points.z
         count, dim = z.shape
         # A long stride means a good proposal, and then fresh draws forget fastest.
-        leaping = rng.random(count) < max(LEAPS, self.stride**2 / 2)
+        leaping = rng.random(count) < max(LEAPS, MOST_LEAPS * self.stride**2)
         which = np.zeros(count, dtype=int)
         if len(mixture) > 1:
             odds = np.where(leaping, mixture.shares[:, None], responsibilities(mixture.log_parts(z))[0])
             which = (odds.cumsum(0)[:-1] < rng.random(count)).sum(0)
         stride = np.minimum(self.stride * np.exp(STRIDE_SPREAD * rng.normal(size=(count, 1))), 1)
+        stride *= np.where(rng.random((count, 1)) < SHORT, SHORTEST ** rng.random((count, 1)), 1)
         sparse = rng.random((count, 1)) < SPARSE
         stride = np.where(sparse, rng.random(z.shape) < np.maximum(stride**2, 1 / dim), stride)
         stride[leaping] = 1

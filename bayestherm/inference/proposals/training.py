@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -47,6 +48,8 @@ class Training(Weighted):
 
     z: Array  # (n, d)
     coordinates: Coordinates
+    gradient: Array | None = None  # of `log_target`, if it is known
+    curvature: Callable[[Array], Array] | None = None  # rows times minus its Hessian at the centre, at a call each
 
     @classmethod
     def of(

@@ -10,23 +10,25 @@ import numpy as np
 
 from ...arrays import Array
 from ...evaluation import POSTERIOR, OutOfCalls
+from ...inference.kernels.crank_nicolson import CrankNicolson
+from ...inference.proposals.mixture import Mixture
 from ...inference.proposals.reference import Reference
 from ...inference.tuning import TUNING
-from ...run.estimate import REPLICATES
+from ...run.estimate import REPLICATES, Estimate
 from ...run.record import Support
 from ..common import warn_imprecise
 from ..request import Draws
-from .exploration import Rung, Stop
 from .production import Production, Weighing
 from .routes import Cross, state_of
+from .rung import Rung, Stop
 from .stopping import Diagnostics, judge
-from .streams import Bridge
+from .streams import UNMIXED, Bridge
 
 LEAST_COUNT = 4  # points in each replicate of a new stream
 FIRST_SHARE = 0.25  # of the draws that independent points would need
 MEND_RATIO = 4.0  # draws that would cost this many times a rung's training are better spent on more of that
+AGREEMENT = 2.0  # standard errors
 MOST_STEPS = 30  # times the moves in which chains should forget. Chains that have not mixed by then never will
-UNMIXED = "the chains have not mixed: they keep to separate modes, or move too slowly. Rescale or split the model."
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +48,12 @@ class Loop:
         self.studied = False  # the range was asked for, and a finer result there is cheap
         self.covolume = False  # the draws will be weighted by the Fisher matrix too
         self.result: Result | None = None  # the latest
+        self._earlier: Estimate | None = None
         self._started = time.monotonic(), self.evaluator.calls
 
     def expected_calls(self, rung: Rung) -> float:
-        """A guess at the final draws of a rung away from the posterior. It shares the work with its neighbours."""
-        return 2 * FIRST_SHARE / (max(rung.efficiency, 0.01) * (TUNING.leeway * self.precision) ** 2)
+        """A guess at the final draws of a rung, which shares the work with its neighbours."""
+        return 2 * FIRST_SHARE / (max(rung.efficiency, 0.01) * TUNING.tolerance(self.precision, rung.exponents) ** 2)
 
     def finish(
         self,
@@ -70,7 +73,10 @@ class Loop:
             stops = checks()
             diagnostics = self._judge(stops)
             if not diagnostics.unmet.any():
-                return
+                if not self._unconfirmed(stops, diagnostics):
+                    return
+                counts = self.open([*(stop.rung for stop in checks()), *guards])
+                continue
             rounds += 1
             costs = production.counts * production.prices
             needed = diagnostics.growth(costs, whole=True)
@@ -94,8 +100,10 @@ class Loop:
                 continue
             # Its last draws have not been learnt from yet, and the prior's would mostly be out of order.
             if rung.proposal.cost or (isinstance(rung.proposal, Reference) and production.space.symmetry):
-                self.exploration.refit(rung)
+                self.exploration.trainer.refit(rung)
                 rung.inside = max(rung.inside, 1 / 2)
+            elif self.covolume and isinstance(rung.proposal, Reference):
+                rung.proposal = Mixture.standard(production.space.coordinates)  # whose tails reach the prior's corners
             production.freeze(rung)
             calls = FIRST_SHARE / (max(self.precision, TUNING.usual_precision) ** 2 * max(rung.efficiency, 0.1))
             if np.array_equal(rung.exponents, POSTERIOR):
@@ -137,6 +145,28 @@ class Loop:
         self.result = Result(weighing, stops, diagnostics, not doubtful[0])
         return diagnostics
 
+    def _unconfirmed(self, stops: list[Stop], diagnostics: Diagnostics) -> bool:
+        """Begin chains without gradients again, longer and under a new fit, until two rounds in a row agree.
+
+        They move so slowly beyond their proposal that they can agree with each other and all be wrong.
+        """
+        rungs = [x.rung for x in self.production.streams if isinstance(x.rung.chains, CrankNicolson)]
+        if not rungs:
+            return False
+        assert self.result is not None
+        earlier, self._earlier = self._earlier, diagnostics.log_z
+        if earlier is not None and earlier.shape == diagnostics.log_z.shape:
+            gap = np.abs(diagnostics.log_z.value - earlier.value) / (
+                np.hypot(diagnostics.log_z.error, earlier.error) + 1e-3
+            )
+            if gap[0] < AGREEMENT and gap.max() < 2 * AGREEMENT:
+                return False
+        self.result = replace(self.result, mixed=False)
+        self.production.retire(np.array([self.production.place(rung) for rung in rungs]))
+        for rung in rungs:
+            self.exploration.mend(Stop(rung.exponents, rung), [])
+        return True
+
     def _hopeless(self) -> bool:
         bridges = (stream for stream in self.production.streams if isinstance(stream, Bridge))
         return any(x.count / x.step * x.thin > MOST_STEPS * TUNING.most_moves and not x.mixed for x in bridges)
@@ -144,7 +174,8 @@ class Loop:
     def _poor(self, stops: list[Stop], diagnostics: Diagnostics, extra: Array, rounds: int, limit: float) -> list[int]:
         """The checks for which a better proposal would be cheaper or safer than more draws from this one."""
         finer = max(TUNING.usual_precision / self.precision, 1) ** 2
-        training = np.array([max(stop.rung.calls, self.expected_calls(stop.rung) / finer) for stop in stops])
+        usual = [self.expected_calls(x.rung) / finer / (MEND_RATIO if x.rung.chains is None else 1) for x in stops]
+        training = np.maximum([stop.rung.calls for stop in stops], usual)
         mendable = np.array([stop.rung.mends <= TUNING.most_mends for stop in stops])
         # The first streams away from the posterior are too short to tell.
         lone = diagnostics.lone & (diagnostics.excess > 2 * finer) & (rounds > 1)

@@ -15,12 +15,14 @@ from ...evaluation import Points
 from ...inference.amis import Batch
 from ...inference.mbar import mbar
 from ...inference.proposals import Proposal
+from ...inference.qmc import Sobol
 from ...inference.samples import thin
 from ...run.estimate import REPLICATES
 from ...run.record import Support
 from ...run.replicates import Jackknife
 from ..request import Draws
-from .exploration import Exploration, Rung
+from .exploration import Exploration
+from .rung import Rung
 from .streams import Bridge, Stream
 
 MOST_NUMBERS = 2 * 10**7  # coordinates that a run keeps
@@ -99,8 +101,8 @@ class Weighing:
 
 
 class Production:
-    def __init__(self, exploration: Exploration) -> None:
-        self.exploration, self.space, self.sobol = exploration, exploration.space, exploration.search.sobol
+    def __init__(self, exploration: Exploration, sobol: Sobol) -> None:
+        self.exploration, self.space, self.sobol = exploration, exploration.space, sobol
         self.streams: list[Stream] = []
         self.chunks: list[Chunk] = []
 
@@ -117,8 +119,9 @@ class Production:
 
     def freeze(self, rung: Rung) -> None:
         """Open a stream for a rung."""
-        shifts = self.sobol.shifts(REPLICATES, self.exploration.rng)
-        self.streams.append(Stream(rung, shifts) if rung.chains is None else Bridge(rung, shifts, self.exploration))
+        rng, trainer = self.space.rng, self.exploration.trainer
+        shifts = self.sobol.shifts(REPLICATES, rng)
+        self.streams.append(Stream(rung, shifts) if rung.chains is None else Bridge(rung, shifts, trainer, rng))
 
     def draw(self, counts: Array) -> None:
         """Lengthen the streams to `counts`. The draws of all proposals go to the likelihood together."""

@@ -11,7 +11,8 @@ import numpy as np
 from ...arrays import Array
 from ...evaluation import POSTERIOR, powers
 from ...run.record import Range, Support
-from .exploration import Exploration, Stop
+from .exploration import Exploration
+from .rung import Stop
 
 
 @dataclass
@@ -39,7 +40,7 @@ def state_of(exponents: Array) -> tuple[float, float]:
 
 def onward(exploration: Exploration, stem: list[Stop], stop: Stop, end: Array) -> Iterator[Stop]:
     """A walk that takes the stem, if that leads from here to the prior. It stops short of a prior with infinite Z."""
-    table, dim = exploration.space.prior.table, exploration.dim
+    table, dim = exploration.space.prior.table, exploration.space.dim
     if end[2] == 0 and table is not None and table.log_z(1 / end[1:2], np.zeros((1, dim)))[0] == np.inf:
         end = stop.exponents * [1, 1, 1e-3]
     if np.array_equal(stem[0].exponents, end) and stop.exponents[2] >= 1:

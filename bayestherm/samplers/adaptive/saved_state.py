@@ -21,8 +21,10 @@ from ...inference.proposals.triangular import TriangularMaps
 from ...inference.qmc import Sobol
 from ...inference.samples import WeightedSamples
 from ...inference.symmetry import Symmetry
-from .exploration import Rung, Stop
+from ...run import Run
 from .production import MOST_NUMBERS, Production
+from .rung import Rung, Stop
+from .search import Search
 from .streams import Bridge, Stream
 
 # Raise this with any change to what is kept, to the meaning of z, or to the density that a proposal's fields stand for.
@@ -32,28 +34,34 @@ DTYPES = ("float64", "int64", "uint32", "float32", "bool")
 NONE, SEQUENCE, ARRAY, FIRST_CLASS = range(4)
 
 
-def keep(production: Production, stem: list[Stop]) -> dict[str, Array]:
+def nothing() -> dict[str, Array]:
+    """The state of a run that is extended by starting from its points."""
+    return {"version": np.array([VERSION])}
+
+
+def held_by(run: Run | None) -> bool:
+    return run is not None and "layout" in run.resume and np.array_equal(run.resume.get("version", ()), [VERSION])
+
+
+def keep(production: Production, search: Search, stem: list[Stop]) -> dict[str, Array]:
     """Nothing but the version, if there are chains or the points would make the file much larger."""
-    streams, chunks, search = production.streams, production.chunks, production.exploration.search
-    state = {"version": np.array([VERSION])}
+    streams, chunks = production.streams, production.chunks
     size = sum(chunk.points.z.size for chunk in chunks)
     if not 0 < size < MOST_NUMBERS / 4 or any(isinstance(stream, Bridge) for stream in streams):
-        return state
+        return nothing()
     if production.place(stem[-1].rung) is None:
-        return state
+        return nothing()
     rungs = [[x.rung.exponents, x.proposal, x.rung.efficiency, x.rung.inside, x.shifts, x.count] for x in streams]
     points = [[chunk.points, chunk.stream, chunk.replicate] for chunk in chunks]
     searched = [search.modes, search.surveyed, search.shell_points, search.space.symmetry, search.sobol.seed]
     layout: list[int] = []
     values = list(_flatten([rungs, points, searched, production.place(stem[-1].rung)], layout))
-    return state | {"layout": np.array(layout), "values": np.concatenate(values, dtype=float)}
+    return nothing() | {"layout": np.array(layout), "values": np.concatenate(values, dtype=float)}
 
 
-def restore(resume: dict[str, Array], production: Production) -> list[Stop]:
-    """Returns the stem, which is empty if there is no state to restore."""
-    if "layout" not in resume or not np.array_equal(resume.get("version", ()), [VERSION]):
-        return []
-    exploration, search = production.exploration, production.exploration.search
+def restore(resume: dict[str, Array], production: Production, search: Search) -> list[Stop]:
+    """Returns the stem."""
+    exploration = production.exploration
     rungs, points, searched, posterior = _Reader(resume).read()
     search.modes, search.surveyed, search.shell_points, search.space.symmetry, seed = searched
     production.sobol = search.sobol = Sobol(search.space.dim + 1, seed)

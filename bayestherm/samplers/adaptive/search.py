@@ -44,7 +44,7 @@ class Search(Multistart):
     def _from_prior(self, count: int) -> Array:
         return self.reference.sample(self.sobol.fresh(count, self.rng))
 
-    def survey(self, climb: bool = True) -> Batch:
+    def survey(self, fold: bool = True) -> Batch:
         """Draws from the prior, having climbed from the promising ones."""
         space, dim = self.space, self.space.dim
         self.evaluator.report("surveying the prior")
@@ -57,7 +57,7 @@ class Search(Multistart):
         keep = (rare | (np.arange(len(points)) < size)) & (points.log_prior > -np.inf)
         log_copies = np.where(rare[keep], 0, np.log(len(points) / size))
         batch = Batch(points[keep], self.reference, len(points), log_copies)
-        if not (climb and rare.any()):
+        if not rare.any():
             return batch
         points = points[rare]
         if dim > 4:
@@ -65,7 +65,7 @@ class Search(Multistart):
             points = Points.join([points, middle[np.isfinite(middle.log_l)]])
         self.evaluator.report("searching for modes")
         self.climb(points[starting_points.promising(points)], calls=self._size(TUNING.climb_calls))
-        if len(self.modes) and self._fold():
+        if fold and len(self.modes) and self._fold():
             count = batch.count * np.exp(space.symmetry.log_copies if space.symmetry else 0)
             batch = replace(batch, points=space.placed(batch.points.theta, batch.points.log_l), count=count, _scores={})
         self.scan()
@@ -135,10 +135,10 @@ class Search(Multistart):
         distance = np.square(self.modes.whiten(points.z, self.space.coordinates)).sum(2).min(0)
         return self.climb(points[distance > TUNING.shell[0] ** 2], calls=calls)
 
-    def around(self, count: int) -> Modes:
+    def around(self, wanted: float) -> Modes:
         """Draw in a shell around each mode that matters, and climb from the points that break its trend."""
         space, dim, laplace = self.space, self.space.dim, self.modes.posterior
-        count = int(min(count * self.effort, self.evaluator.calls_left / 2))
+        count = int(min(wanted, self.evaluator.calls_left / 2))
         if not len(self.modes) or dim > TUNING.most_cooled or count < TUNING.least_ess(dim):
             return Modes.none(dim)
         self.evaluator.report("searching for narrow modes")
@@ -170,9 +170,13 @@ class Search(Multistart):
         fall = np.square(self.modes.whiten(z, self.space.coordinates)).sum(2) / 2
         return (self.modes.posterior.log_peak[:, None] - fall).argmax(0)
 
-    def reach(self) -> dict[str, float]:
-        """How small a mode would have been found nine times in ten."""
-        found = {"smallest_basin": NINE_IN_TEN / self.surveyed} if self.surveyed else {}
+    def findings(self) -> dict[str, float]:
+        """What was found, and how small a mode would have been, nine times in ten."""
+        found: dict[str, float] = {"modes": len(self.modes)}
+        if self.space.symmetry is not None:
+            found["exchangeable_components"] = self.space.symmetry.members.shape[1]
+        if self.surveyed:
+            found["smallest_basin"] = NINE_IN_TEN / self.surveyed
         if self.shell_points:
             log_mass = self.modes.posterior.log_mass
             around_best = self.shell_points * np.exp(log_mass.max() - log_sum_exp(log_mass))

@@ -15,7 +15,7 @@ from ...run.record import Support
 from ...run.state import State
 from .production import Weighing
 
-AIM = 0.9  # of the variance allowed: the errors between the checks, and next time, should be within it too
+AIM = 0.94  # of the variance allowed: the errors between the checks, and next time, should be within it too
 HEAVY = 0.02  # one point with this share of the posterior, or three times that elsewhere, leaves the error unknown
 MOST_GROWTH = 4.0  # of the points behind one ensemble, in one round
 EVERYWHERE = Support((((0.0, np.inf), (0.0, np.inf)),))
@@ -43,7 +43,7 @@ class Diagnostics:
         """
         factor = self.excess / AIM
         if not whole:
-            factor = np.clip(np.minimum(1.1 * factor, np.maximum(1.5, factor**0.7)), 1.15, MOST_GROWTH)
+            factor = np.clip(np.minimum(1.1 * factor, np.maximum(1.5, factor**0.7)), 1.1, MOST_GROWTH)
         value = self.relief / np.maximum(costs, 1)
         # The calls go to the streams that give the most for them.
         favour = (value / value.max(1, keepdims=True)) ** 4

@@ -11,13 +11,16 @@ from ...arrays import Array
 from ...evaluation import Points
 from ...inference.kernels import Chains
 from ...inference.qmc import Sobol
+from ...inference.samples import TYPICAL
 from ...inference.tuning import TUNING
 from ...run.estimate import REPLICATES
-from .exploration import Exploration, Rung
+from .rung import Rung, Trainer
 
 STUCK = 0.8  # the correlation between the halves of chains that shows them not to have mixed
 DRIFTING = 4.0  # standard errors between those halves
-LEAST_CHAINS = 256
+LEAST_DRIFT = 0.01  # nats
+MOST_STATES = 32
+UNMIXED = "the chains have not mixed: they keep to separate modes, or move too slowly. Rescale or split the model."
 
 
 class Stream:
@@ -45,18 +48,20 @@ class Stream:
 class Bridge(Stream):
     """Also chains on a few states from the proposal to the ensemble. The proposal then need not cover its tails."""
 
-    def __init__(self, rung: Rung, shifts: Array, exploration: Exploration) -> None:
+    def __init__(self, rung: Rung, shifts: Array, trainer: Trainer, rng: np.random.Generator) -> None:
         super().__init__(rung, shifts)
-        self.rng = exploration.rng
-        spread = exploration.chains(rung, np.ones(LEAST_CHAINS)).log_ratio.std()
-        self.beta = np.linspace(0, 1, int(np.ceil(spread / TUNING.bridge_spacing + 1e-9)) + 1)
-        self.step = max(LEAST_CHAINS // (REPLICATES * (len(self.beta) - 1)), 1)
-        self.chains: Chains = exploration.chains(rung, np.repeat(self.beta[1:], REPLICATES * self.step))
+        self.rng = rng
+        typical = rung.samples.draws(rung.exponents, TYPICAL, rng)
+        spread = np.std(typical.log_density(rung.exponents, typical.top) - rung.proposal.log_prob(typical.z))
+        states = int(np.clip(np.round(spread / TUNING.bridge_spacing), 1, MOST_STATES))
+        self.beta = np.linspace(0, 1, states + 1)
+        self.step = max(trainer.least_chains // (REPLICATES * states), 1)
+        self.chains: Chains = trainer.chains(rung, np.repeat(self.beta[1:], REPLICATES * self.step))
         self.thin = max(rung.moves // 4, 1)
-        self.price += REPLICATES * (len(self.beta) - 1) * self.thin
         self._history: list[Array] = []
-        for _ in range(2 * rung.moves):
-            self.chains.step(self.rng, tune=True)
+        for _ in range(2 * rung.moves + states):
+            self.chains.step(rng, tune=True)
+        self.price += REPLICATES * states * self.thin * self.chains.steps
 
     def advance(self, count: int) -> list[Points]:
         parts, last = [], self.chains.beta == 1
@@ -64,19 +69,29 @@ class Bridge(Stream):
             for _ in range(self.thin):
                 self.chains.step(self.rng)
             parts.append(self.chains.points)
-            marks = np.c_[self.chains.log_ratio, self.chains.points.log_l - self.chains.offset, self.chains.points.z]
-            self._history.append(marks[last].astype(np.float32))
+            self._history.append(self.chains.marks[last])
         return parts
 
     @property
     def mixed(self) -> bool:
-        """Whether the chains at the ensemble neither keep to places of their own, nor drift together."""
-        half = len(self._history) // 2
-        if half < 2:
-            return False
-        early, late = np.mean(self._history[:half], 0), np.mean(self._history[half:], 0)
-        change = (late - early)[:, :2]
-        drifting = np.abs(change.mean(0)) > DRIFTING * change.std(0) / np.sqrt(len(change)) + 1e-3
-        early, late = early - early.mean(0), late - late.mean(0)
-        stuck = (early * late).mean(0) > STUCK * early.std(0) * late.std(0) + 1e-10
-        return not (drifting.any() or stuck.any())
+        return mixed(np.array(self._history))
+
+
+def memory(marks: Array) -> Array:
+    """For each mark, the correlation over chains between its means in the two halves. `marks` has a row for each move."""
+    early, late = (half.mean(0, dtype=float) for half in np.array_split(marks, 2))
+    early, late = early - early.mean(0), late - late.mean(0)
+    spread = early.std(0) * late.std(0)
+    return np.divide((early * late).mean(0), spread, out=np.ones(len(spread)), where=spread > 0)
+
+
+def mixed(marks: Array) -> bool:
+    """Whether chains neither keep to places of their own, nor drift together."""
+    if len(marks) < 4:
+        return False
+    early, late = (half.mean(0, dtype=float) for half in np.array_split(marks[..., :2], 2))
+    change = late - early
+    drifting = np.abs(change.mean(0)) > DRIFTING * change.std(0) / np.sqrt(len(change)) + LEAST_DRIFT
+    stuck = memory(marks) > STUCK
+    stuck[:2] &= late.std(0) > LEAST_DRIFT  # a weight or an energy that hardly varies may be anything
+    return not (drifting.any() or stuck.any())

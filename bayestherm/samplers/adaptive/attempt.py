@@ -1,0 +1,104 @@
+"""One pass from a first rung to a result: the posterior, and then the range."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from ...evaluation import POSTERIOR, OutOfCalls
+from ...inference.qmc import Sobol
+from ...inference.space import Space
+from ...inference.tuning import TUNING
+from ...run.record import Support
+from ..request import Draws, NoResult, Request
+from .beginning import INFINITE
+from .exploration import Exploration
+from .loop import Loop
+from .production import Production
+from .routes import Cross, cover
+from .rung import Stop, Trainer
+from .streams import Bridge
+
+GUARDS = 2  # hotter rungs that are drawn from too, to guard the posterior's tails
+
+
+class Attempt:
+    def __init__(self, space: Space, trainer: Trainer, sobol: Sobol, request: Request) -> None:
+        self.request, self.evaluator, self.space = request, space.evaluator, space
+        self.exploration = Exploration(space, trainer)
+        self.production = Production(self.exploration, sobol)
+        self.loop = Loop(self.production, request.precision)
+        (cold, hot), _ = request.support.rectangles[0]
+        self.loop.covolume = self.evaluator.model.fisher is not None and cold < hot
+        self.stem: list[Stop] = []  # the way from the prior, or from as far as it goes, to the posterior
+        self.cross: Cross | None = None
+        self.support = Support(())
+        cheap = min(TUNING.cheap_calls_per_parameter * space.dim, TUNING.cheap_calls)
+        self.cheap_calls = cheap * TUNING.effort(request.precision)
+
+    @property
+    def bridged(self) -> bool:
+        return any(isinstance(stream, Bridge) for stream in self.production.streams)
+
+    def complete(self) -> Attempt:
+        """The posterior first, and then the range. If a limit cuts that short, the last result stands."""
+        try:
+            if self.request.support.contains(np.ones(1), np.ones(1))[0]:
+                self._finish_posterior()
+            if self.request.binding:
+                self._cover()
+            else:
+                self._widen()
+        except OutOfCalls:
+            if self.loop.result is None:
+                raise
+        return self
+
+    def _finish_posterior(self) -> None:
+        posterior, evaluator = self.stem[-1], self.evaluator
+        if self.production.place(posterior.rung) is None:
+            # Training must leave enough for the final draws.
+            calls, seconds = (x / 2 if x < np.inf else 0 for x in (evaluator.calls_left, evaluator.time_left))
+            with suppress(OutOfCalls), evaluator.holding_back(int(calls), seconds):
+                self.exploration.trainer.settle(posterior.rung, thorough=True)
+        hotter = self.stem[:-1] if self.loop.covolume else self.stem[-1 - GUARDS : -1]
+        guards = [stop.rung for stop in hotter if stop.rung.chains is None]
+        self.loop.finish(lambda: [posterior], guards=guards if posterior.rung.chains is None else [])
+
+    def _cover(self) -> None:
+        """A range that was asked for, at any cost."""
+        coverage = cover(self.exploration, self.stem, self.request.support)
+        support = Support(tuple(coverage.rectangles))
+        others = [stop for stop in coverage.checks if not np.array_equal(stop.exponents, POSTERIOR)]
+        checks = [self.stem[-1]] * bool(support.contains(np.ones(1), np.ones(1))[0]) + others
+        if not checks:
+            raise NoResult(INFINITE)
+        self.loop.studied = len(support.rectangles) == 1 and self.space.dim <= 3
+        if others:
+            self.loop.finish(lambda: checks)
+        self.support = support
+
+    def _widen(self) -> None:
+        """The default range, as far as doubles the cost. Chains are too dear to be run for what was not asked."""
+        evaluator, loop = self.evaluator, self.loop
+        if loop.result is None or loop.result.diagnostics.unmet[0] or self.bridged:
+            return
+        spent = max(evaluator.calls, self.cheap_calls)
+        limit = min(spent + min(spent, max(2 * self.cheap_calls, spent / 3)), evaluator.calls + evaluator.calls_left)
+        self.cross = cross = Cross(self.exploration, self.stem, self.request.support)
+        rungs = {stream.rung for stream in self.production.streams}
+        planned = 0.0
+        with suppress(OutOfCalls), evaluator.holding_back(int(evaluator.calls + evaluator.calls_left - limit)):
+            for stop in cross.grow():
+                planned += 0 if stop.rung in rungs else loop.expected_calls(stop.rung)
+                rungs.add(stop.rung)
+                if evaluator.calls + planned > limit:
+                    break
+        loop.finish(lambda: cross.checks, cross=cross, limit=limit)
+
+    def draws(self) -> Draws:
+        method = "bridge sampling" if self.bridged else "importance sampling"
+        notes = {"method": method, "rungs": len(self.exploration.rungs)}
+        return replace(self.loop.draws(self.support, self.cross), diagnostics=notes)
