@@ -35,6 +35,15 @@ class Support:
             inside |= (cold * 0.999 <= T) & (hot * 1.001 >= T) & (low * 0.999 <= lam) & (high * 1.001 >= lam)
         return inside
 
+    def through_posterior(self) -> tuple[Range, Range]:
+        """The range of T at λ = 1, and that of λ at T = 1."""
+
+        def along(axis: int) -> Range:
+            ranges = [sides[axis] for sides in self.rectangles if sides[1 - axis][0] <= 1 <= sides[1 - axis][1]]
+            return float(np.min(ranges, initial=1.0)), float(np.max(ranges, initial=1.0))
+
+        return along(0), along(1)
+
     def __str__(self) -> str:
         def span(name: str, low: float, high: float) -> str:
             return f"{name} = {low:.3g}" if low == high else f"{name} from {low:.3g} to {high:.3g}"

@@ -25,6 +25,14 @@ class Parts:
     value_and_grad: Callable[[Array], tuple[Array, Array]] | None = None
     vectors: dict[Any, Any] | None = None
 
+    def model(self, gradient: bool = False) -> bt.Model:
+        if not gradient:
+            return bt.Model(self.log_l, self.priors, vectorized=True, pointwise=self.pointwise)
+        if self.value_and_grad is None:
+            raise ValueError("This problem has no gradient.")
+        priors = self.vectors or self.priors
+        return bt.Model(self.log_l, priors, True, pointwise=self.pointwise, value_and_grad=self.value_and_grad)
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -40,13 +48,7 @@ class Problem:
         return self.build()
 
     def model(self, gradient: bool = False) -> bt.Model:
-        parts = self.parts
-        if not gradient:
-            return bt.Model(parts.log_l, parts.priors, vectorized=True, pointwise=parts.pointwise)
-        if parts.value_and_grad is None:
-            raise ValueError("This problem has no gradient.")
-        priors = parts.vectors or parts.priors
-        return bt.Model(parts.log_l, priors, True, pointwise=parts.pointwise, value_and_grad=parts.value_and_grad)
+        return self.parts.model(gradient)
 
 
 def log_normal(x: Any, mean: Any, sd: Any) -> Array:

@@ -2,15 +2,8 @@
 
 from __future__ import annotations
 
-import json
-import os
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import click
 import numpy as np
@@ -18,12 +11,11 @@ import numpy as np
 from bayestherm.run.display import Table
 from bayestherm.samplers import ENGINES
 
-from .peers import PEERS
+from .peers import PEERS, installed
 from .problems import LAMBDAS, PROBLEMS, TARGETS, Array
-from .trial import EVERY_PROBLEM
+from .trial import EXACT, Row, Trial, perform, rms, where_and_how
 from .unseen import UNSEEN
 
-Row = dict[str, Any]
 QUANTITIES = ("log_z", "kl", "n_eff")
 ONE = LAMBDAS.index(1)
 
@@ -31,7 +23,7 @@ ONE = LAMBDAS.index(1)
 @cache
 def truth(name: str) -> dict[str, Array]:
     """Exact values at each λ. n_eff is known only for Gaussians and under flat priors."""
-    problem = EVERY_PROBLEM[name]()
+    problem = EXACT[name]()
     exact = {"log_z": problem.log_z, "kl": problem.kl, "n_eff": lambda _: np.nan}
     if all(kind == "uniform" for kind, *_ in problem.priors):
         exact["n_eff"] = problem.dimension
@@ -48,11 +40,6 @@ def misses(rows: list[Row], key: str = "log_z") -> tuple[Array, Array]:
             where = [LAMBDAS.index(lam) for lam in row["lam"]]
             gap[i, where], error[i, where] = row[key][0] - truth(row["problem"])[key][where], row[key][1]
     return gap, error
-
-
-def rms(x: Array) -> float:
-    known = x[np.isfinite(x)]
-    return float(np.sqrt(np.mean(known**2))) if known.size else np.nan
 
 
 def costs(groups: dict[tuple[str, str], list[Row]]) -> Table:
@@ -106,41 +93,26 @@ def draw(groups: dict[tuple[str, str], list[Row]], path: Path) -> None:
 
 
 @click.command()
-@click.option("--problem", "-p", "names", multiple=True, type=click.Choice([*EVERY_PROBLEM, "standard", "unseen"]))
+@click.option("--problem", "-p", "names", multiple=True, type=click.Choice([*EXACT, "standard", "unseen"]))
 @click.option("--sampler", "-s", "samplers", multiple=True, type=click.Choice([*ENGINES, *PEERS]))
 @click.option("--seeds", default=20, show_default=True, help="For the adaptive engine.")
 @click.option("--other-seeds", default=1, show_default=True, help="For every other sampler; they are slow.")
 @click.option("--limit", default=200.0, show_default=True, help="CPU seconds after which a run is stopped.")
-@click.option("--jobs", default=2, show_default=True, help="Runs at a time, each on one thread.")
-@click.option("--out", type=Path, default="results/evidence", show_default=True, help="Runs found here are reused.")
+@where_and_how
 def main(
     names: tuple[str, ...], samplers: tuple[str, ...], seeds: int, other_seeds: int, limit: float, jobs: int, out: Path
 ) -> None:
     """Compare samplers at their defaults: by default all that are installed, on the ten standard problems."""
     sets = {"standard": list(PROBLEMS), "unseen": list(UNSEEN)}
     problems = [name for given in names or ["standard"] for name in sets.get(given, [given])]
-    samplers = samplers or (*ENGINES, *(peer for peer in PEERS if find_spec(peer.removeprefix("plain-"))))
-    wanted = [
-        (p, s, k + 1) for p in problems for s in samplers for k in range(seeds if s == "adaptive" else other_seeds)
+    samplers = samplers or (*ENGINES, *installed(PEERS))
+    trials = [
+        Trial(name, sampler, seed, limit)
+        for name in problems
+        for sampler in samplers
+        for seed in range(1, 1 + (seeds if sampler == "adaptive" else other_seeds))
     ]
-    out.mkdir(parents=True, exist_ok=True)
-    (record := out / "runs.jsonl").touch()
-    rows = {
-        (row["problem"], row["sampler"], row["seed"]): row for row in map(json.loads, record.read_text().splitlines())
-    }
-    one_thread = os.environ | dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-
-    def trial(job: tuple[str, str, int]) -> str:
-        command = [sys.executable, "-W", "ignore", "-m", "benchmarks.trial", *map(str, job), str(limit)]
-        return subprocess.run(
-            command, env=one_thread, stdout=subprocess.PIPE, text=True, check=True
-        ).stdout.splitlines()[-1]
-
-    todo = [job for job in wanted if job not in rows]
-    with ThreadPoolExecutor(jobs) as pool, record.open("a", buffering=1) as file:
-        for job, line in zip(todo, pool.map(trial, todo), strict=True):
-            print(line, file=file)
-            rows[job] = json.loads(line)
-    groups = {(p, s): [rows[job] for job in wanted if job[:2] == (p, s)] for p in problems for s in samplers}
-    click.echo(f"{costs(groups)}\n\n{calibration([rows[job] for job in wanted])}")
-    draw(groups, out / "error_against_calls.png")
+    groups = perform(trials, jobs, out)
+    table = {(trial.problem, trial.sampler): rows for trial, rows in groups.items()}
+    click.echo(f"{costs(table)}\n\n{calibration([row for rows in groups.values() for row in rows])}")
+    draw(table, out / "error_against_calls.png")

@@ -389,3 +389,4 @@ PROBLEMS = {
     "pines32": Problem(partial(pines, 32), 503.351, 0.014),
     "pines40": Problem(partial(pines, 40), 501.784, 0.014),
 } | SYNTHETIC
+LOWER_BOUNDS = ("planets2",)

@@ -17,7 +17,7 @@ from ... import thermo
 from ...arrays import Array
 from ...errors import ReliabilityWarning
 from ...run import Run
-from ...run.record import Range, Support
+from ...run.record import Support
 from ...run.state import State
 from ..outcome import Outcome
 from ..settings import Section
@@ -85,19 +85,14 @@ class Study:
         continuous = all(p.kind != "discrete" for p in self.main.parameters)
         return thermo.moment_matched(self.main) if continuous and np.isfinite(self.posterior.entropy.value) else None
 
-    def _through_posterior(self, axis: int) -> Range:
-        """The range of T at λ = 1, or of λ at T = 1."""
-        ranges = [sides[axis] for sides in self.support.rectangles if sides[1 - axis][0] <= 1 <= sides[1 - axis][1]]
-        return np.min(ranges, initial=1.0), np.max(ranges, initial=1.0)
-
     @cached_property
     def T(self) -> Array:
-        return ladder(*self._through_posterior(0)) if self.main.log_prior is not None else np.ones(1)
+        return ladder(*self.support.through_posterior()[0]) if self.main.log_prior is not None else np.ones(1)
 
     @cached_property
     def lam(self) -> Array:
         """Even in ln λ, from where the ensemble begins to leave the prior; and 0 if that is supported."""
-        low, high = self._through_posterior(1)
+        _, (low, high) = self.support.through_posterior()
         if low > 0:
             return ladder(low, high)
         trials = np.logspace(-16, -1, 16)
