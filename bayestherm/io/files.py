@@ -1,14 +1,10 @@
 """Finding data files, and turning them into bytes and text."""
 
-import csv
 import difflib
 import os
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from lzma import LZMAError
 from pathlib import Path
-from zipfile import BadZipFile
 
 from charset_normalizer import from_bytes
 from numpy.lib.npyio import DataSource
@@ -35,14 +31,14 @@ def naming(source: object) -> Iterator[None]:
     """Put the file's name in front of any complaint about its contents, or about a damaged archive."""
     try:
         yield
-    except (ValueError, OSError, csv.Error, EOFError, zlib.error, LZMAError, BadZipFile) as error:
-        raise ValueError(f"{source}: {error}") from None
+    except Exception as error:  # each parser and unpacker has errors of its own
+        raise ValueError(f"{source}: {error}") from error
 
 
 def read_bytes(file: Path) -> bytes:
     """The contents, unpacked if the name ends in .gz, .bz2 or .xz."""
     with DataSource().open(str(file.absolute()), "rb") as stream:
-        raw = stream.read(max(LARGEST, file.stat().st_size) + 1)
+        raw = stream.read(LARGEST)
         if stream.read(1):
             raise ValueError("This unpacks to more than 1 GB, the limit for a data file.")
     return raw

@@ -20,17 +20,15 @@ def read_matrix(path: FilePath, size: int) -> Array:
         raw = read_bytes(file)
         if raw.startswith(FITS):
             values = fits_image(raw).ravel()
-        elif raw.startswith(NUMPY):
-            values = _from_numpy(raw, size)
         else:
-            values = _from_text(decode(raw), size)
+            values = _from_numpy(raw, size).ravel() if raw.startswith(NUMPY) else _from_text(decode(raw), size)
         extra = len(values) - size**2
         if extra not in (0, 1, 2) or (values[:extra] != size).any():
             raise ValueError(
                 f"The table has {size} rows, so the covariance needs {size} × {size} = {size**2:,} numbers, "
                 f"after an optional line with the size. This file has {len(values):,}."
             )
-    return values[extra:].reshape(size, size)
+    return values[extra:].reshape(size, size).astype(float)
 
 
 def fits_image(raw: bytes) -> Array:
@@ -41,18 +39,18 @@ def fits_image(raw: bytes) -> Array:
 
 
 def _from_numpy(raw: bytes, size: int) -> Array:
-    stored = np.load(io.BytesIO(raw), allow_pickle=False)
+    """An archive's one array of the right size. SNANA packs the upper triangle."""
+    stored, upper = np.load(io.BytesIO(raw), allow_pickle=False), np.triu_indices(size)
     if isinstance(stored, np.ndarray):
-        return stored.astype(float).ravel()
-    upper = np.triu_indices(size)
-    if set(stored) >= {"nsn", "cov"} and stored["cov"].shape == upper[0].shape:  # SNANA packs the upper triangle
+        return stored
+    if "nsn" in stored and np.shape(stored.get("cov")) == upper[0].shape:
         matrix = np.empty((size, size))
         matrix[upper] = matrix.T[upper] = stored["cov"]
-        return matrix.ravel()
-    fitting = [name for name in stored if np.size(stored[name]) == size**2]
+        return matrix
+    fitting = [array for array in stored.values() if np.size(array) == size**2]
     if len(fitting) != 1:
         raise ValueError(f"Exactly one array must be {size} × {size}, but {len(fitting)} are, of {list(stored)}.")
-    return stored[fitting[0]].astype(float).ravel()
+    return fitting[0]
 
 
 def _from_text(text: str, size: int) -> Array:
