@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..run import Run
 from .columns import Columns
-from .files import naming, read_bytes
+from .files import contents
 from .mcmc import Chain, chain_run, of_walkers
 
 KEYS = ("posterior", "search_parameter_keys", "use_ratio", "log_noise_evidence")
@@ -22,8 +21,8 @@ def read(result: Any) -> Run:
 
 
 def read_json(path: str, _: np.random.Generator) -> Run:
-    with naming(path):
-        result = json.loads(read_bytes(Path(path)))
+    with contents(path) as raw:
+        result = json.loads(raw)
         if not (isinstance(result, dict) and isinstance(result.get("posterior"), dict)):
             raise ValueError("This is not a bilby result with a posterior.")
         fields: list[Any] = [result["posterior"].get("content", {}), *(result.get(key, ()) for key in KEYS[1:])]

@@ -11,7 +11,9 @@ import numpy as np
 from ..errors import warn
 from ..run import Run
 from . import cobaya, cosmosis, getdist, montepython, stan
-from .output import Output, beside, optional_text, read_output
+from .output import read_output
+from .settings import beside, optional_text
+from .table import Table
 
 FEWEST_ROWS = 100  # in which an order shows
 STEADY_CLIMB = -0.8  # a correlation in ranks between a row's place and its −ln L
@@ -23,18 +25,18 @@ def read(root: str, suffix: str = ".txt") -> Run:
     if not outputs:
         raise ValueError(f"The chains of {root} hold no samples.")
     if len(outputs) < len(found):
-        empty = ", ".join(output.path.name for output in found if not len(output.values))
+        empty = ", ".join(os.path.basename(output.source) for output in found if not len(output.values))
         warn(f"There are no samples in {empty}. The other chains of {root} were read.")
     first = outputs[0]
     for output in outputs:
         if output.values.shape[1] != first.values.shape[1] or output.names != first.names:
-            raise ValueError(f"{output.path} and {first.path} differ in their columns, so they are not of one run.")
+            raise ValueError(f"{output.source} and {first.source} differ in their columns, so they are not of one run.")
     if stan.wrote(first):
         return stan.read(outputs)
     if cosmosis.wrote(first):
         return cosmosis.read(outputs)
     if first.values.shape[1] < 3:
-        raise ValueError(f"{first.path} has 2 columns, but a chain has a weight, −ln(Lπ) and the parameters.")
+        raise ValueError(f"{first.source} has 2 columns, but a chain has a weight, −ln(Lπ) and the parameters.")
     for output in outputs:
         _refuse_nested(root, output)
     if cobaya.wrote(first):
@@ -51,7 +53,7 @@ def _paths(root: str, suffix: str) -> list[Path]:
     return [path for _, path in numbered] or [single] * single.is_file()
 
 
-def _refuse_nested(root: str, output: Output) -> None:
+def _refuse_nested(root: str, output: Table) -> None:
     """Nested samplers write their posterior as chains are written, some with twice the usual second column."""
     weight, energy = output.values[:, 0], output.values[:, 1]
     climbs = False
@@ -61,6 +63,6 @@ def _refuse_nested(root: str, output: Output) -> None:
     declared = re.search(r"sampler *= *nested", optional_text(beside(root, ".properties.ini")))
     if climbs or declared or beside(root, ".stats").is_file() or beside(root, "stats.dat").is_file():
         raise ValueError(
-            f"{output.path} is a nested sampler's posterior, not a Markov chain. Put the run's dead points beside it: "
+            f"{output.source} is a nested sampler's posterior, not a Markov chain. Put its dead points beside it: "
             "PolyChord's _dead-birth.txt, or MultiNest's ev.dat and phys_live.points."
         )

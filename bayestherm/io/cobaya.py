@@ -11,37 +11,38 @@ import numpy as np
 from ..run import Run
 from .columns import Columns
 from .mcmc import Chain, chain_run
-from .output import Output, beside, optional_text
+from .settings import beside, optional_text
+from .table import Table
 
 REQUIRED = ("weight", "minuslogpost", "minuslogprior", "chi2")
 BOOKKEEPING = re.compile(r"(minuslogprior|chi2)(__.*)?", re.IGNORECASE)
 
 
-def wrote(output: Output) -> bool:
+def wrote(output: Table) -> bool:
     header = [*output.names, *output.comments.values()]
     return "minuslogpost" in " ".join(header).lower()
 
 
-def read(root: str, outputs: list[Output]) -> Run:
+def read(root: str, outputs: list[Table]) -> Run:
     first = outputs[0]
     place = {name.lower(): i for i, name in enumerate(first.names)}
     if not set(REQUIRED) <= set(place):
         raise ValueError(
-            f"The header of {first.path} must name each of its {first.values.shape[1]} columns, with weight, "
+            f"The header of {first.source} must name each of its {first.values.shape[1]} columns, with weight, "
             "minuslogprior and chi2 among them."
         )
     own = [i for i, name in enumerate(first.names) if name.lower() not in REQUIRED]
     chains = []
     for output in outputs:
         weight, _, minus_log_prior, chi2 = (output.values[:, place[name]] for name in REQUIRED)
-        chains.append(Chain(output.path.name, output.values[:, own], -chi2 / 2, -minus_log_prior, weight))
+        chains.append(Chain(output.source, output.values[:, own], -chi2 / 2, -minus_log_prior, weight))
     # A heated chain divides minuslogpost, and nothing else, by its temperature.
     with np.errstate(all="ignore"):
         ratio = -(chains[0].log_l + chains[0].log_prior) / first.values[:, place["minuslogpost"]]
     ratio = ratio[np.isfinite(ratio)]
     T = float(f"{np.median(ratio):.5g}") if len(ratio) else 1.0
     if not T > 0 or np.mean(np.abs(ratio - T) > 0.01 * T) > 0.1:
-        raise ValueError(f"In {first.path}, minuslogpost does not follow from minuslogprior and chi2.")
+        raise ValueError(f"In {first.source}, minuslogpost does not follow from minuslogprior and chi2.")
     return chain_run("Cobaya", _columns(root, [first.names[i] for i in own]), chains, separate=True, T=T)
 
 

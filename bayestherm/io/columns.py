@@ -14,7 +14,7 @@ from ..model import ZERO
 from ..priors import Parameter
 from ..run import Run
 from ..run.record import Range, Support
-from .output import beside, optional_text
+from .settings import beside, optional_text
 
 STEPS = np.array([1.05, 1.1, 1.25, 1.5, 2.0, 10.0])  # the factors in T and λ at which a run's reach is tried
 

@@ -35,13 +35,15 @@ def naming(source: object) -> Iterator[None]:
         raise ValueError(f"{source}: {error}") from error
 
 
-def read_bytes(file: Path) -> bytes:
-    """The contents, unpacked if the name ends in .gz, .bz2 or .xz."""
-    with DataSource().open(str(file.absolute()), "rb") as stream:
+@contextmanager
+def contents(path: FilePath) -> Iterator[bytes]:
+    """A file's bytes, unpacked if its name ends in .gz, .bz2 or .xz. Any complaint within the block names it."""
+    file = existing(path)
+    with naming(file), DataSource().open(str(file.absolute()), "rb") as stream:
         raw = stream.read(LARGEST)
         if stream.read(1):
             raise ValueError("This unpacks to more than 1 GB, the limit for a data file.")
-    return raw
+        yield raw
 
 
 def decode(raw: bytes) -> str:

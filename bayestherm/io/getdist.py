@@ -10,14 +10,15 @@ from ..arrays import Array
 from ..run import Run
 from .columns import Columns
 from .mcmc import Chain, chain_run, of_walkers
-from .output import Output, beside, last_number, optional_text
 from .parsing import key
+from .settings import beside, last_number, optional_text
+from .table import Table
 
 SECOND_COLUMN = re.compile(r"-.*|minus.*|neg.*|like", re.IGNORECASE)  # names that mean −ln(Lπ)
 LEAST_CORRELATION = 0.2  # between −ln(Lπ) and the distance from the centre, in ranks
 
 
-def read(root: str, outputs: list[Output]) -> Run:
+def read(root: str, outputs: list[Table]) -> Run:
     columns = _columns(root, outputs[0])
     T = _temperature(root)
     split = [i for i, name in enumerate(columns.names) if name == "chi2_prior"]  # CosmoMC records the prior's share
@@ -25,7 +26,7 @@ def read(root: str, outputs: list[Output]) -> Run:
     for output in outputs:
         weight, log_p, values = output.values[:, 0], -T * output.values[:, 1], output.values[:, 2:]
         log_prior = -values[:, split].sum(1) / 2
-        chains += of_walkers(Chain(output.path.name, values, log_p - log_prior, log_prior, weight))
+        chains += of_walkers(Chain(output.source, values, log_p - log_prior, log_prior, weight))
     return chain_run("GetDist", columns, chains, separate=bool(split), T=T)
 
 
@@ -40,12 +41,12 @@ def _temperature(root: str) -> float:
     return 1.0
 
 
-def _columns(root: str, output: Output) -> Columns:
+def _columns(root: str, output: Table) -> Columns:
     """From the header or the list of names. With neither, the numbers themselves must look like a chain's."""
     header = output.names
     if header and not (key(header[0]) == "weight" and SECOND_COLUMN.fullmatch(header[1])):
         raise ValueError(
-            f"{output.path} is not a GetDist chain: its header begins with {header[0]!r} and {header[1]!r}, "
+            f"{output.source} is not a GetDist chain: its header begins with {header[0]!r} and {header[1]!r}, "
             "not with 'weight' and '-loglike'."
         )
     columns = Columns.from_paramnames(root, output.values.shape[1] - 2)
@@ -55,7 +56,7 @@ def _columns(root: str, output: Output) -> Columns:
         return Columns(header[2:])
     if not _looks_like_a_chain(output.values):
         raise ValueError(
-            f"{output.path} seems to hold {output.values.shape[1]} parameters and no ln L: its first two columns do "
+            f"{output.source} seems to hold {output.values.shape[1]} parameters and no ln L: its first two columns do "
             f"not look like a weight and −ln(Lπ). If they are, name the others in {beside(root, '.paramnames')}. "
             "For plain samples, pass the pair (chain, log_prob) to bt.read."
         )

@@ -6,7 +6,7 @@ import re
 import numpy as np
 
 from ..arrays import Array
-from .files import FITS, FilePath, decode, existing, naming, read_bytes
+from .files import FITS, FilePath, contents, decode
 from .parsing import EXPONENT, count_numbers, to_numbers
 
 NUMPY = (b"\x93NUMPY", b"PK")  # how .npy and .npz files begin
@@ -15,20 +15,16 @@ SEPARATORS = str.maketrans(";|\"'`\x1a", " " * 6)
 
 def read_matrix(path: FilePath, size: int) -> Array:
     """A size × size matrix from a .npy or .npz file, a FITS image, or text, which may begin with the size."""
-    file = existing(path)
-    with naming(file):
-        raw = read_bytes(file)
-        if raw.startswith(FITS):
-            values = fits_image(raw).ravel()
-        else:
-            values = _from_numpy(raw, size).ravel() if raw.startswith(NUMPY) else _from_text(decode(raw), size)
+    with contents(path) as raw:
+        read = _from_numpy if raw.startswith(NUMPY) else _from_text
+        values = (fits_image(raw) if raw.startswith(FITS) else read(raw, size)).astype(float).ravel()
         extra = len(values) - size**2
         if extra not in (0, 1, 2) or (values[:extra] != size).any():
             raise ValueError(
                 f"The table has {size} rows, so the covariance needs {size} × {size} = {size**2:,} numbers, "
                 f"after an optional line with the size. This file has {len(values):,}."
             )
-    return values[extra:].reshape(size, size).astype(float)
+    return values[extra:].reshape(size, size)
 
 
 def fits_image(raw: bytes) -> Array:
@@ -40,9 +36,10 @@ def fits_image(raw: bytes) -> Array:
 
 def _from_numpy(raw: bytes, size: int) -> Array:
     """An archive's one array of the right size. SNANA packs the upper triangle."""
-    stored, upper = np.load(io.BytesIO(raw), allow_pickle=False), np.triu_indices(size)
+    stored = np.load(io.BytesIO(raw), allow_pickle=False)
     if isinstance(stored, np.ndarray):
         return stored
+    upper = np.triu_indices(size)
     if "nsn" in stored and np.shape(stored.get("cov")) == upper[0].shape:
         matrix = np.empty((size, size))
         matrix[upper] = matrix.T[upper] = stored["cov"]
@@ -53,15 +50,15 @@ def _from_numpy(raw: bytes, size: int) -> Array:
     return fitting[0]
 
 
-def _from_text(text: str, size: int) -> Array:
+def _from_text(raw: bytes, size: int) -> Array:
     """Every number below any title."""
-    body = re.sub(r"#(?!N/A|[A-Z/0]+[!?])[^\r\n]*", "", text).translate(SEPARATORS)
+    body = re.sub(r"#(?!N/A|[A-Z/0]+[!?])[^\r\n]*", "", decode(raw)).translate(SEPARATORS)
     # 1,0 is one number or two, and only the count can tell.
     decimal_commas = "." not in body and len(body.split()) - size**2 in (0, 1, 2)
     lines = body.replace(",", "." if decimal_commas else " ").splitlines()
     first = next((i for i, line in enumerate(lines) if 2 * count_numbers(line.split()) > len(line.split())), 0)
     cells = " ".join(lines[first:]).split()
-    if len(cells) > 2 and EXPONENT.search(cells[-2]) and text.endswith(cells[-1]) and not EXPONENT.search(cells[-1]):
+    if len(cells) > 2 and EXPONENT.search(cells[-2]) and body.endswith(cells[-1]) and not EXPONENT.search(cells[-1]):
         raise ValueError(f"The file ends inside its last number, {cells[-1]!r}. If that is whole, add a line end.")
     values = to_numbers(cells)
     for number, line in enumerate(lines[first:] if np.isnan(values).any() else [], first + 1):

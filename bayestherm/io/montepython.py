@@ -11,7 +11,8 @@ import numpy as np
 from ..run import Run
 from .columns import Columns
 from .mcmc import Chain, chain_run
-from .output import Output, beside, optional_text
+from .settings import beside, optional_text
+from .table import Table
 
 ENTRY = re.compile(r"""(?m)^[ \t]*data\.parameters\[\s*['"](.+?)['"]\s*\]\s*=\s*(\[.*?\])""")
 SCALE_IN_LABEL = re.compile(r"^\$\s*10\^\{[-+]?\d+\}\s*")
@@ -25,12 +26,12 @@ def wrote(root: str) -> bool:
     return _log_file(root).is_file()
 
 
-def read(root: str, outputs: list[Output]) -> Run:
+def read(root: str, outputs: list[Table]) -> Run:
     entries = _entries(_log_file(root))
     count = outputs[0].values.shape[1] - 2
     if len(entries) != count:
         raise ValueError(
-            f"{_log_file(root)} has {len(entries)} varied and derived parameters, but {outputs[0].path.name} has "
+            f"{_log_file(root)} has {len(entries)} varied and derived parameters, but {outputs[0].source.name} has "
             f"columns for {count}."
         )
     listed = Columns.from_paramnames(root, count)
@@ -43,7 +44,7 @@ def read(root: str, outputs: list[Output]) -> Run:
     chains = []
     for output in outputs:
         weight, log_p, values = output.values[:, 0], -output.values[:, 1], output.values[:, 2:]
-        chains.append(Chain(output.path.name, values * scales, log_p, np.zeros(len(weight)), weight))
+        chains.append(Chain(output.source, values * scales, log_p, np.zeros(len(weight)), weight))
     return chain_run("MontePython", Columns(names, derived, labels), chains, separate=False)
 
 

@@ -7,7 +7,8 @@ import numpy as np
 from ..run import Run
 from .columns import Columns
 from .nested import compared, joined, nested_run
-from .output import beside, last_number, optional_text, read_output
+from .output import read_output
+from .settings import beside, last_number, optional_text
 
 
 def read(prefix: str, rng: np.random.Generator) -> Run:

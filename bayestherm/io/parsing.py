@@ -71,7 +71,8 @@ def _split(lines: Lines, separator: str, strict: bool = False) -> Rows:
     if separator == " ":  # without a remark, a stray mark, a unit, or a spreadsheet's quotes around the whole line
         texts = [" ".join(re.sub(r'\s#\s.*|[,;](?!\d)|^"([^"]*)"$', r" \1", UNIT.sub("", x)).split()) for x in texts]
     reader = csv.reader(texts, delimiter=separator, skipinitialspace=True, strict=strict)
-    return {numbers[reader.line_num - 1]: [cell.strip().strip("'") for cell in cells] for cells in reader}
+    rows = ((numbers[reader.line_num - 1], cells) for cells in reader)  # a quoted cell may span lines
+    return {number: [cell.strip().strip("'") for cell in cells] for number, cells in rows}
 
 
 def _layout(top: Lines, comments: Lines, expected: set[str]) -> tuple[str, list[str], int, int]:

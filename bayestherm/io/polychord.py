@@ -11,7 +11,8 @@ from ..errors import warn
 from ..run import Run
 from .columns import Columns
 from .nested import TOLERANCE, compared, joined, nested_run, unfinished, with_missing_mass
-from .output import beside, last_number, optional_text, read_output
+from .output import read_output
+from .settings import beside, last_number, optional_text
 
 UNCONFIRMED = 0.05  # the tolerance for a run that never wrote its ending; by default it goes on to 0.001
 

@@ -4,13 +4,14 @@ import io
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
 from ..errors import unknown
-from .files import FITS, decode, existing, naming, read_bytes
+from .files import FITS, contents, decode, naming
 from .parsing import GROUPED, Lines, key, parse, to_numbers
 
 
@@ -42,6 +43,11 @@ class Table:
             self.require(np.isfinite(values), column, "the value", "a finite number")
         return values
 
+    @cached_property
+    def values(self) -> Array:
+        """Every cell, with shape (rows, columns). One that is empty or not a number is NaN."""
+        return np.column_stack([self.numbers(column) for column in range(len(self.columns))])
+
     def text(self, name: str | int) -> list[str]:
         """The cells of a column, as they are written."""
         with naming(self.source):
@@ -50,22 +56,20 @@ class Table:
     def index(self, name: str | int) -> int:
         if not isinstance(name, str):
             return range(len(self.columns))[name]
-        if not self.names:
-            raise ValueError(f"No header names {name!r}. Add a first line that names the columns.")
         column = self.names.index(name) if self.names.count(name) == 1 else self.find([key(name)])
         if column is None:
-            raise ValueError(unknown("column", name, self.names))
+            headless = f"No header names {name!r}. Add a first line that names the columns."
+            raise ValueError(unknown("column", name, self.names) if self.names else headless)
         return column
 
     def find(self, aliases: Iterable[str]) -> int | None:
         """The column of the first alias, as a `key`, that has one."""
-        keys = list(map(key, self.names))
         for alias in aliases:
-            if keys.count(alias) > 1:
-                same = [name for name in self.names if key(name) == alias]
+            same = [name for name in self.names if key(name) == alias]
+            if len(same) > 1:
                 raise ValueError(f"The columns {same} cannot be told apart. Rename one.")
-            if alias in keys:
-                return keys.index(alias)
+            if same:
+                return self.names.index(same[0])
         return None
 
     def numbers(self, column: int) -> Array:
@@ -101,15 +105,13 @@ def read_table(source: Any, expect: Iterable[str] = ()) -> Table:
     """
     if not isinstance(source, str | os.PathLike):
         return _from_columns("The table", source)
-    file = existing(source)
-    with naming(file):
-        raw = read_bytes(file)
+    with contents(source) as raw:
         if raw.startswith((FITS, b"# %ECSV")):
             from astropy.table import Table as AstropyTable
 
             kind = "fits" if raw.startswith(FITS) else "ascii.ecsv"
-            return _from_columns(str(file), AstropyTable.read(io.BytesIO(raw), format=kind))
-        table = Table(str(file), *parse(decode(raw), expect))
+            return _from_columns(str(source), AstropyTable.read(io.BytesIO(raw), format=kind))
+        table = Table(str(source), *parse(decode(raw), expect))
         if not table.lines:
             raise ValueError("No rows of numbers were found.")
     return table
@@ -118,8 +120,7 @@ def read_table(source: Any, expect: Iterable[str] = ()) -> Table:
 def _from_columns(source: str, table: Any) -> Table:
     if not hasattr(table, "keys"):
         raise TypeError("A table is a file's path, an astropy table, a data frame or a dict of columns.")
-    names = list(table.keys())
-    columns = [list(map(str, table[name])) for name in names]
+    columns = [list(map(str, table[name])) for name in table.keys()]  # noqa: SIM118 (astropy iterates over rows)
     if len(set(map(len, columns))) != 1 or not columns[0]:
         raise ValueError("A table needs columns of one length, with at least one row.")
-    return Table(source, list(map(str, names)), columns)
+    return Table(source, list(map(str, table.keys())), columns)

@@ -13,7 +13,8 @@ from ..run import Run
 from .columns import Columns
 from .files import naming
 from .nested import compared, final_count, nested_run
-from .output import optional_text, read_output
+from .output import read_output
+from .settings import optional_text
 
 BOOKKEEPING = 3  # columns of points.hdf5 before the unit cube's: the contour, ln L and a quality
 

@@ -89,9 +89,9 @@ def test_fortran_exponents_without_an_e(tmp_path):
     [
         ("1 7 0 0 0 5.99", "cb.1.txt: Line 4 has 6 fields"),
         ("1 7 0 oops 0 5.99 2", r"cb.1.txt: .*line 4.*'oops'"),
-        ("-1 7 0 0 0 5.99 2", r"Row 3 of cb.1.txt .*negative"),
-        ("1 7 0 0 0 5.99 nan", r"Row 3 of cb.1.txt .*NaN"),
-        ("1 7 nan 0 0 5.99 2", r"Row 3 of cb.1.txt .*parameter"),
+        ("-1 7 0 0 0 5.99 2", r"Row 3 of .*cb.1.txt .*negative"),
+        ("1 7 0 0 0 5.99 nan", r"Row 3 of .*cb.1.txt .*NaN"),
+        ("1 7 nan 0 0 5.99 2", r"Row 3 of .*cb.1.txt .*parameter"),
     ],
 )
 def test_a_bad_row_is_named(row, message, tmp_path):

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...arrays import Array
 from ...bundled import DATA
-from ...io.files import FITS, existing, naming, read_bytes
+from ...io.files import FITS, contents
 from ...io.matrix import fits_image, read_matrix
 from ...io.table import Table, read_table
 from ..choice import Choice
@@ -68,12 +68,10 @@ def bordered_image(source: Any) -> tuple[Table, Array] | None:
     """The table and inverse covariance of a FITS image as Union3 publishes it, with z above and μ to the left."""
     if not isinstance(source, str | os.PathLike):
         return None
-    file = existing(source)
-    with naming(file):
-        raw = read_bytes(file)
+    with contents(source) as raw:
         if not raw.startswith(FITS) or re.search(rb"XTENSION= '(BIN)?TABLE", raw):
             return None
         image = fits_image(raw)
         if image.ndim != 2 or len(image) != image.shape[1] or image[0, 0] != 0:
             raise ValueError("This image is not laid out as Union3's: a 0, z beside it, μ below it, and the inverse.")
-    return Table(str(file), ["z", "mu"], [image[0, 1:], image[1:, 0]]), image[1:, 1:]
+    return Table(str(source), ["z", "mu"], [image[0, 1:], image[1:, 0]]), image[1:, 1:]
