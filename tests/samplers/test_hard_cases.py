@@ -50,8 +50,9 @@ def test_plateaus(engine):
     check(run.at(lam=0.5), engine, np.log(0.9 + 0.1 * 20**0.5))
 
 
-def test_constant_likelihood(engine):
-    check(sample(box(2, lambda x: np.full(len(x), -3.0)), engine).at(), engine, -3, 0, 0)
+@pytest.mark.parametrize("value", [-3.0, -1e4])
+def test_constant_likelihood(engine, value):
+    check(sample(box(2, lambda x: np.full(len(x), value)), engine).at(), engine, value, 0, 0)
 
 
 @pytest.mark.parametrize("zero", [-np.inf, -1e300, -1e30])
@@ -175,3 +176,33 @@ def test_discrete_and_dependent_priors(engine):
     log_z = np.log(stats.poisson(3).pmf(k) @ np.exp(-((k - 5) ** 2) / 2))
     log_z += stats.multivariate_normal([0, 0], covariance + np.eye(2)).logpdf([1, 0]) + np.log(2 * np.pi)
     check(sample(model, engine).at(), engine, log_z)
+
+
+def island(share, floor, sigmas=3):
+    """A normal inside a square that holds this share of the prior, and one value outside. With ln Z of the square."""
+    half = np.sqrt(share) / 2
+    width = half / sigmas
+
+    def log_l(x):
+        return np.where((np.abs(x - 0.3) < half).all(1), unit_gaussian((x - 0.3) / width), floor(x))
+
+    log_z = 2 * np.log(width * np.sqrt(2 * np.pi) * special.erf(sigmas / np.sqrt(2)))
+    return bt.Model(log_l, dict.fromkeys("ab", stats.uniform()), vectorized=True), log_z
+
+
+@pytest.mark.parametrize(
+    ("floor", "outside"),
+    [(lambda x: -1234.5, 0), (lambda x: np.where(x[:, 0] < 0.6, -1e4, -1e10), 0), (lambda x: -6.0, np.exp(-6))],
+    ids=["deep", "two penalties", "shallow"],
+)
+def test_a_floor_is_left_behind(engine, floor, outside):
+    model, log_z = island(0.02, floor)
+    state = sample(model, engine, precision=0.02 if engine == "adaptive" else 0.2, lam=1).at()
+    assert_within(state.log_z, np.log(np.exp(log_z) + 0.98 * outside), 0.25)
+
+
+@pytest.mark.parametrize(("floor", "calls"), [(-1e10, None), (-1e4, 20_000), (-99999, 20_000)])
+def test_a_penalty_is_no_evidence(engine, floor, calls):
+    with pytest.warns(ReliabilityWarning, match="nearly everywhere, at only 0"):
+        run = sample(island(1e-10, lambda x: floor)[0], engine, max_calls=calls)
+    assert np.isnan(run.at(quiet=True).log_z.value)

@@ -13,7 +13,7 @@ from ...arrays import Array, log_sum_exp, normalise
 from ...evaluation import Evaluator, OutOfCalls, Points
 from ...inference.nesting import weigh
 from ...run.record import Support
-from ..common import first_points, restrict_support, warn_imprecise
+from ..common import first_points, floor_to_leave, restrict_support, warn_imprecise
 from ..request import Draws, Request
 from .cube import EDGE, MOST_SCOUTS, TAIL_SHARE, Cube
 from .supply import Supply
@@ -41,7 +41,7 @@ class Descent:
 def draw(evaluator: Evaluator, request: Request, rng: np.random.Generator, live_points: int | None = None) -> Draws:
     """`live_points` fixes the size of the run, in place of `precision`."""
     cube, dim = Cube(evaluator), evaluator.model.prior.dim
-    least = 50 + 10 * dim
+    least, fewest = 50 + 10 * dim, 4 * dim + 20  # live points to plan for, and to make do with
     if live_points is not None and not live_points >= least:
         raise ValueError(f"{dim} parameters need at least {least} live points, not {live_points}.")
     coldest = max(1, *(lam[1] / T[0] for T, lam in request.support.rectangles))
@@ -56,8 +56,8 @@ def draw(evaluator: Evaluator, request: Request, rng: np.random.Generator, live_
     while live >= least:
         try:
             with evaluator.holding_back(for_tails):
-                first = first_points(evaluator, from_prior, live, live, 4 * dim + 20)
-                runs.append(_descend(cube, first, coldest, rng))
+                first = first_points(evaluator, from_prior, live, live, fewest)
+                runs.append(_descend(cube, first, _first_live(cube, first, fewest), coldest, rng))
         except OutOfCalls:
             if not runs:
                 raise
@@ -87,14 +87,22 @@ def draw(evaluator: Evaluator, request: Request, rng: np.random.Generator, live_
     return restrict_support(draws, evaluator.model, _sure(cube, request.support))
 
 
-def _descend(cube: Cube, first: Points, coldest: float, rng: np.random.Generator) -> Descent:
-    """Run dynesty from the first points with L > 0. The others die before it starts."""
-    supply, finite = Supply(cube, first, rng), first[np.isfinite(first.log_l)]
-    u, live, cut = special.ndtr(cube.y(finite.z)), len(finite), None
+def _first_live(cube: Cube, first: Points, fewest: int) -> Array:
+    """Which of the first points dynesty starts from. Those with L = 0 or on a floor die before that."""
+    height = cube.height(first)
+    low = first.log_l <= floor_to_leave(first.log_l, fewest)
+    above = height > height.max(where=low, initial=-np.inf)
+    return above if above.sum() >= fewest else height > -np.inf  # under an improper prior a floor is not flat
+
+
+def _descend(cube: Cube, first: Points, alive: Array, coldest: float, rng: np.random.Generator) -> Descent:
+    """Run dynesty from those of the first points that are alive."""
+    supply, starts = Supply(cube, first, float(np.log(alive.mean())), rng), first[alive]
+    u, live, cut = special.ndtr(cube.y(starts.z)), len(starts), None
     betas, log_z, dead, start = np.array([[1.0], [coldest]]), np.full(2, -np.inf), [], supply.log_x
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="dynesty")  # of plateaus and loose bounds, which are dealt with here
-        given = [u, u.copy(), cube.height(finite).copy()]
+        given = [u, u.copy(), cube.height(starts).copy()]
         sampler = NestedSampler(
             float, float, u.shape[1], live, "none", supply.handover(), rstate=rng, live_points=given
         )

@@ -46,12 +46,12 @@ class Handover(InternalSampler):
 class Supply:
     """Draws from dynesty's ellipsoids where that is cheaper than a walk. It keeps every point that it hands over."""
 
-    def __init__(self, cube: Cube, first: Points, rng: np.random.Generator) -> None:
+    def __init__(self, cube: Cube, first: Points, log_x: float, rng: np.random.Generator) -> None:
         self.cube, self.rng, self.dim = cube, rng, first.z.shape[1]
         self.batches, self.size = [first], len(first)
         self.taken, self.births = list(range(len(first))), [-np.inf] * len(first)
         self.queue: deque[tuple[int, Array, float]] = deque()
-        self.log_x = float(np.log(np.isfinite(first.log_l).mean()))  # the caller keeps this up to date
+        self.log_x = log_x  # of the live points' contour. The caller keeps this up to date
         self.moves = 8 + 2 * self.dim  # accepted steps in a walk
         self.ellipsoids: list[Ellipsoid] = []  # none stands for the whole cube
         self.log_volume, self.fitted_at, self.scale = 0.0, 0.0, 2.38 / np.sqrt(2 * self.dim)

@@ -11,7 +11,7 @@ from ...arrays import Array
 from ...evaluation import Evaluator, OutOfCalls, Points
 from ...run.estimate import REPLICATES
 from ...run.record import Support
-from ..common import first_points, restrict_support, warn_imprecise
+from ..common import first_points, floor_to_leave, restrict_support, warn_imprecise
 from ..request import Draws, NoResult, Request
 from .ladder import TRUNCATED_SHARE, Ladder
 from .pooling import CombinedRungs, integrate
@@ -23,6 +23,7 @@ SAMPLES = 32  # per walker: in a round of burn-in, and the fewest in a result
 SETTLED = 4  # the last round of burn-in lasts this many autocorrelation times
 KEPT = 0.75  # the most of a history that is used, so that a long run outlasts drifts too slow for burn-in to see
 LEAST_SWAPS = 0.1
+LOST = 7.0  # the first draws exceed a right ln Z by this much in under 1 run of 1,000
 FAR = 2.5  # in z
 USUAL_POINTS, MOST_ENTRIES = 200_000, 40_000_000  # the second bounds MBAR's table of rungs × points
 
@@ -60,8 +61,9 @@ def _reach_posterior(evaluator: Evaluator, anchor: Anchor, count: int, rng: np.r
     def draw(size: int) -> Points:
         return evaluator.points(anchor.draw(rng, size))
 
-    first = first_points(evaluator, draw, 4 * count, 4 * count, 2 * len(anchor.centre) + 2)
-    return Ladder(Mover(evaluator, anchor, rng), anchor.walkers(first), count)
+    fewest = 2 * len(anchor.centre) + 2
+    first = first_points(evaluator, draw, 4 * count, 4 * count, fewest)
+    return Ladder(Mover(evaluator, anchor, rng), anchor.walkers(first), count, floor_to_leave(first.log_l, fewest))
 
 
 def _burn_in(ladder: Ladder, evaluator: Evaluator) -> float:
@@ -128,6 +130,8 @@ def _produce(ladder: Ladder, evaluator: Evaluator, precision: float, tau: float)
         evaluator.report("sampling", combined.log_z[posterior], evaluator.calls + more * thin * width)
     if not combined.fit.connected:
         raise NoResult("the rungs share too few points to be compared. Raise max_calls or walkers.")
+    if ladder.rough_log_z > combined.log_z.value[posterior] + LOST:
+        raise NoResult("the walkers lost a peak that draws from the prior had found. Try the default engine.")
     if shortfall > 1.2:
         warn_imprecise(shortfall, evaluator.limit if len(chain) < most else "its limit of memory")
     return combined, steps

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...arrays import Array, effective_size, normalise, resample
+from ...arrays import Array, effective_size, log_sum_exp, normalise, resample
 from ...evaluation import POSTERIOR, REFERENCE, powers
 from ...inference.samples import largest_step
 from ...run.record import Support
@@ -16,18 +16,22 @@ OVERLAP = 0.5  # the effective share of a rung's points that the next rung keeps
 HEATING, COOLING = 2.0, 4.0
 MOST_RUNGS = 400
 TRUNCATED_SHARE = 0.02
+FLOOR_LEFT = 1e-9  # the share of the first rung that may stay on a floor
 
 
 class Ladder:
     """Rung k has the ensemble `powers[k]` and the walkers `walkers[k]`, and exchanges with `parents[k]`."""
 
-    def __init__(self, mover: Mover, first: Array, count: int) -> None:
+    def __init__(self, mover: Mover, first: Array, count: int, floor: float) -> None:
         self.mover, self.prior = mover, mover.evaluator.model.prior
         self.powers, self.parents, self.walkers = REFERENCE[None], np.array([0]), first[None, :count].copy()
+        self.floor = max(floor, ZERO)  # a ln L that stands for L = 0. The first step leaves it behind
         self.complete = True  # False once a rung is given up because its Z is infinite
         self.steps = 0
         self.acceptance = self.exchange = np.zeros(1)  # each rung's latest rates of moves, and of swaps with its parent
         self._recent = [first]  # a sample of each rung, from which the next one is placed and started
+        # The exact draws give Z without bias. However noisy, that is rarely far above the truth (Markov's inequality).
+        self.rough_log_z = float(log_sum_exp(energy(first, POSTERIOR - REFERENCE)) - np.log(len(first)))
         self._walk(0, POSTERIOR)
         self._require_posterior()
 
@@ -43,9 +47,9 @@ class Ladder:
 
     @property
     def bridgeable(self) -> Array:
-        """The rungs that one between would bring closer to their parent. None can, across a region where L = 0."""
-        mostly_zero = (self.walkers[..., -2] == ZERO).mean(1) > 0.5
-        return ~mostly_zero[self.parents] & (np.arange(len(self)) > 0)
+        """The rungs that one between would bring closer to their parent. None can, on the step off the floor."""
+        on_floor = (self.walkers[..., -2] <= self.floor).mean(1) > 0.5
+        return (on_floor | ~on_floor[self.parents]) & (np.arange(len(self)) > 0)
 
     def cover(self, support: Support) -> None:
         """Place rungs from the posterior, or from the prior, to every state of the support."""
@@ -82,7 +86,7 @@ class Ladder:
         path, here = [rung], self.powers[rung] if start is None else start
         while not np.array_equal(here, end):
             sample = self._recent[path[-1]]
-            here = _next_powers(sample, here, end)
+            here = _next_powers(sample, here, end, self.floor if here[2] == 0 else ZERO)
             log_weight = energy(sample, here - self.powers[path[-1]])
             chosen = resample(normalise(log_weight), self.walkers.shape[1], self.mover.rng)
             walkers, recent = self._settle(sample[chosen], here)
@@ -148,14 +152,19 @@ class Ladder:
         return chain
 
 
-def _next_powers(sample: Array, here: Array, end: Array) -> Array:
-    """The furthest powers towards `end` that a sample of the ensemble `here` still describes."""
+def _next_powers(sample: Array, here: Array, end: Array, floor: float) -> Array:
+    """The furthest powers towards `end` that a sample of the ensemble `here` still describes above the floor."""
     with np.errstate(divide="ignore", invalid="ignore"):
         room = np.where(end > here, COOLING - 1, 1 / HEATING - 1) * here / (end - here)
     share = room[1:][(here[1:] > 0) & (end[1:] != here[1:])].min(initial=1.0)
     slope = energy(sample, end - here)
-    slope = slope[(sample[:, -2] > ZERO) | (end[2] == 0)]
-    share *= largest_step(lambda t: effective_size(normalise(t * share * slope)) >= OVERLAP * len(slope))
+    above = sample[:, -2] > floor
+    kept = slope[above] if end[2] > 0 and above.any() else slope
+    step = largest_step(lambda t: effective_size(normalise(t * share * kept)) >= OVERLAP * len(kept))
+    if floor > ZERO and end[2] > 0 and above.any():
+        # A rung that the floor still held would lose the few walkers above it, and never find the way back.
+        step = max(step, largest_step(lambda t: normalise(t * share * slope)[~above].sum() >= FLOOR_LEFT))
+    share *= step
     # Two even steps are better than a full one and a sliver.
     return end if share >= 1 - 1e-9 else here + (min(share, 0.5) if share > 0.9 else share) * (end - here)
 
