@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ import bayestherm as bt
 from bayestherm.cli import main
 from bayestherm.pipeline import existing, topics, writing
 from bayestherm.pipeline.topics import Study, evidence
+from bayestherm.run.record import Support
 
 PLUGIN = """
 import os
@@ -195,6 +197,15 @@ def test_engines_that_disagree_are_reported():
 
 
 QUICK = "precision = 0.3\nlam = [1, 1]"
+
+
+def test_curves_end_where_a_default_run_does(no_figures):
+    run = bt.sample(box(1), seed=1)
+    replace(run, support=Support((((1.0, 1.0), (0.25, 2.0)), ((0.63926, 1.35723), (1.0, 1.0))))).save("part.h5")
+    assert "To go further, set T =" in " ".join(command("analyse part.h5 -o out").split())
+    ladder = bt.io.read_table("out/ladder.csv")
+    assert [ladder["T"].min(), ladder["T"].max(), ladder["lam"].min()] == [0.64, 1.35, 0.25]
+    assert np.isfinite(ladder["log_z"]).all() and summary()["about"]["warnings"] == []
 
 
 def test_an_edited_likelihood_does_not_continue_a_killed_run(no_figures, monkeypatch):

@@ -28,5 +28,5 @@ def read(name: str | PathLike[str]) -> PipelineFile:
     ranges = dict(zip(("T", "lam"), support.rectangles[0], strict=True)) if {"T", "lam"} & set(own) else {}
     checked = Sampling.model_validate({key: value for key, value in own.items() if key in Sampling.model_fields})
     settings = analysis.Settings.model_construct(None, **dict(checked) | ranges)
-    settings._model, settings._support = model, support
+    settings._model = model
     return PipelineFile(path, decode(path.read_bytes()), analysis, settings)

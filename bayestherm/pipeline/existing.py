@@ -82,7 +82,7 @@ def _rehearse(formats: Sequence[str], chain: Run) -> None:
 def _study(path: str | PathLike[str], settings: Settings | None, job: Job, formats: Sequence[str]) -> Study:
     if settings is None:
         run = io.read(path, seed=job.seed)
-        return Study({run.engine: run}, run.support)
+        return Study({run.engine: run})
     found = as_found(path, rng := np.random.default_rng(job.seed))
     options = job.options("adaptive", T=settings.T, lam=settings.lam, **settings.options("adaptive"))
     seed = options.pop("seed")

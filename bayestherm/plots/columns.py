@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,6 +22,26 @@ Runs = Run | Mapping[str, Run]
 Truths = Mapping[str, ArrayLike] | ArrayLike | None
 
 THINNING = 0.7  # the width of the last 0.5% over that of the 2% before it: ¼ at a wall, and over 1 for a Gaussian
+MOST_NUMBERED = 24  # more parameters that differ only by a number, as b0, b1, …, are drawn as a vector
+
+
+def numbered(name: str) -> tuple[str, int | None]:
+    """A name's stem, and the number that it ends in."""
+    match = re.fullmatch(r"(.*?[^\d_])_?(\d+)", name)
+    return (match[1], int(match[2])) if match else (name, None)
+
+
+def families(names: Sequence[str]) -> dict[str, list[str]]:
+    """The names grouped by vector, where a long series of numbered names counts as one."""
+    groups = vectors(names)
+    series: dict[str, list[str]] = {}
+    for name in names:
+        series.setdefault(numbered(name)[0], []).append(name)
+    for members in series.values():
+        if len(members) > MOST_NUMBERED:
+            groups = {key: group for key, group in groups.items() if group[0] not in members}
+            groups[f"{members[0]} … {members[-1]}"] = members
+    return groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,7 +151,7 @@ class Selection:
 
     def few(self, most: int) -> list[str]:
         """Single parameters first, which are often a hierarchy's; then each vector's elements, its extremes first."""
-        groups = vectors(self.names).values()
+        groups = families(self.names).values()
         single = [names[0] for names in groups if len(names) == 1]
         ranked = [self._extremes_first(names) for names in groups if len(names) > 1]
         elements = [name for turn in zip_longest(*ranked) for name in turn if name]

@@ -15,9 +15,9 @@ from matplotlib.ticker import MaxNLocator
 from ..arrays import Array
 from ..run.record import Range
 from ..run.summary import LEVELS as QUANTILES
-from ..run.summary import LONGEST_VECTOR, vectors
+from ..run.summary import LONGEST_VECTOR
 from . import density
-from .columns import Column, Runs, Selection, Truths
+from .columns import Column, Runs, Selection, Truths, families, numbered
 from .style import COLOURS, axes, styled, text
 
 __all__ = ["corner", "marginals"]
@@ -129,7 +129,8 @@ def marginals(
 ) -> Any:
     """The density of each parameter in a panel of its own. See `corner` for the arguments.
 
-    A vector of more than 12 gets one wide panel, with the median and the 68% and 95% intervals of each element.
+    A vector of more than 12 gets one wide panel, with the median and the 68% and 95% intervals of each element. So do
+    more than 24 parameters that are numbered, as b0, b1, ….
 
     Returns
     -------
@@ -137,7 +138,7 @@ def marginals(
     """
     selection = Selection(runs, names, T, lam)
     given = selection.truths(truths, selection.names)
-    long = {name: group for name, group in vectors(selection.names).items() if len(group) > LONGEST_VECTOR}
+    long = {name: group for name, group in families(selection.names).items() if len(group) > LONGEST_VECTOR}
     in_long = {name for group in long.values() for name in group}
     single = [name for name in selection.names if name not in in_long]
     panels = _panels(len(single), len(long)) if ax is None else np.ravel(ax)
@@ -172,15 +173,18 @@ def _panels(single: int, wide: int) -> Array:
 def _intervals(ax: Axes, selection: Selection, names: list[str], truths: Mapping[str, float]) -> None:
     levels = [QUANTILES[key] for key in ("low95", "high95", "low", "high", "median")]
     count = len(selection.posteriors)
+    numbers = [numbered(name)[1] for name in names]
+    places = np.arange(len(names)) if None in numbers else np.array(numbers)
     thickness = min(2.5, 250 / len(names) / count)
     for k, posterior in enumerate(selection.posteriors.values()):
         index = [i for i, name in enumerate(names) if name in posterior.known]
         ends = np.reshape([posterior.quantiles(names[i], levels) for i in index], (-1, len(levels))).T
-        x = np.array(index) + 0.7 * ((k + 0.5) / count - 0.5)
+        x = places[index] + 0.7 * ((k + 0.5) / count - 0.5)
         ax.vlines(x, ends[0], ends[1], color=_colour(k), alpha=0.35, linewidth=thickness)
         ax.vlines(x, ends[2], ends[3], color=_colour(k), linewidth=thickness)
         ax.plot(x, ends[4], "o", color=_colour(k), markersize=2 * thickness)
-    ax.plot([truths.get(name, np.nan) for name in names], "x", color=TRUTH["color"], markersize=1 + 1.5 * thickness)
+    marks = [truths.get(name, np.nan) for name in names]
+    ax.plot(places, marks, "x", color=TRUTH["color"], markersize=1 + 1.5 * thickness)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 

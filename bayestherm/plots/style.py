@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.mathtext import MathTextParser
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter, NullLocator
 from numpy.typing import ArrayLike
 
 from ..run.estimate import Estimate
@@ -97,8 +97,11 @@ def logarithmic(axis: Axis) -> None:
     """Make `ax.xaxis` or `ax.yaxis` logarithmic, with ticks that read 0.1, 1, 10. Call it once the data are drawn."""
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
     decades = np.ptp(np.log10(axis.get_view_interval()))
-    if decades < 2:
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades > 0.7 else "all"))
+    if decades < 0.7:
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_minor_locator(NullLocator())
+    elif decades < 2:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     if np.abs(np.log10(axis.get_view_interval())).max() < 4:
         axis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}"))
         axis.set_minor_formatter(NullFormatter())

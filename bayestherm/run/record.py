@@ -48,7 +48,12 @@ class Support:
         def span(name: str, low: float, high: float) -> str:
             return f"{name} = {low:.3g}" if low == high else f"{name} from {low:.3g} to {high:.3g}"
 
-        return ", and ".join(f"{span('λ', *lam)} at {span('T', *T)}" for T, lam in self.rectangles) or "no state"
+        def words(T: Range, lam: Range) -> str:
+            sides = [span("λ", *lam), span("T", *T)]
+            only_T_varies = lam[0] == lam[1] and T[0] < T[1]
+            return " at ".join(sides[::-1] if only_T_varies else sides)
+
+        return ", and ".join(words(*sides) for sides in self.rectangles) or "no state"
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

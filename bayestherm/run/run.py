@@ -14,7 +14,7 @@ from ..arrays import Array
 from ..errors import LikelihoodError, warn
 from ..model import Model
 from ..priors import Parameter, Prior, PriorTable
-from . import plausibility, prior_change, storage
+from . import plausibility, prior_change, reach, storage
 from .best import Best
 from .display import Printable, Table
 from .record import Record, Support
@@ -81,11 +81,12 @@ class Run(Printable, Record):
     def table(self) -> Table:
         title = f"Run of {self.engine}: {len(self.parameters)} parameters, {len(self.log_l):,} points"
         title += f", {self.calls:,} likelihood calls" if self.calls else ""
-        note = f"No result: {self.fault}" if self.fault else f"Supports {self.support}."
+        note = f"No result: {self.fault}" if self.fault else reach.states(self)
         if "log_prior_mass" in self.diagnostics:
             mass = self.diagnostics["log_prior_mass"]
             note += f"\nThe prior as written has ln mass {mass:.4f}. Normalising it added {-mass:+.4f} to ln Z."
-        return replace(self.at(quiet=True).table(), title=title, note="\n".join([note, *self.concerns()]))
+        note = "\n".join(filter(None, [note, reach.modes(self), *self.concerns()]))
+        return replace(self.at(quiet=True).table(), title=title, note=note)
 
     def concerns(self) -> list[str]:
         """What suggests that the model or its data are wrong, however well they were sampled.

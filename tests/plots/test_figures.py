@@ -143,6 +143,16 @@ def test_truths_and_runs_with_different_parameters():
             bt.plots.corner(small, truths=truths)
 
 
+def test_many_numbered_names_are_drawn_as_a_vector():
+    means = np.zeros(498)
+    means[[6, 300]] = 5, -5
+    names = [*(f"b_{i + 1}" for i in range(498)), "mu", "tau"]
+    run = named_run(np.random.default_rng(0).normal([*means, 0, 1], 1, (400, 500)), names)
+    assert [ax.get_xlabel() for ax in bt.plots.corner(run, most=4)[-1]] == ["b_7", "b_301", "mu", "tau"]
+    *single, series = bt.plots.marginals(run)
+    assert len(single) == 2 and series.lines[0].get_xdata()[[0, -1]].tolist() == [1, 498]
+
+
 def test_a_hierarchy_of_500():
     rng, names = np.random.default_rng(7), [*(f"theta[{i}]" for i in range(498)), "mu", "tau"]
     means = rng.permutation(498)

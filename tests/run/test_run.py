@@ -8,6 +8,7 @@ from exact import assert_within, split, split_exact
 from scipy import stats
 
 import bayestherm as bt
+from bayestherm.run.record import Support
 
 
 def model_with(fisher):
@@ -17,6 +18,16 @@ def model_with(fisher):
 @pytest.fixture(scope="module")
 def run():
     return bt.sample(model_with(None), seed=1)
+
+
+def test_a_run_says_how_far_it_goes(run):
+    reached = Support((((1.0, 1.0), (0.25, 2.0)), ((0.8, 3.0), (1.0, 1.0))))
+    text = str(replace(run, support=reached, diagnostics={"smallest_basin": 1.12e-3, "smallest_mode": 0.25}))
+    assert "Supports λ from 0.25 to 2 at T = 1, and T from 0.8 to 3 at λ = 1.\nbt.extend(" in text
+    assert "holds 1/890 of the prior's mass,\nor near the best mode, if it has 25% of" in text
+    assert "anywhere" not in str(replace(run, diagnostics={"smallest_mode": 0.25}))
+    foreign = str(replace(run, diagnostics={"smallest_mode": 1.0}, resume={}))
+    assert "mode" not in foreign and "extend" not in foreign
 
 
 def test_a_failing_fisher_matrix_does_not_lose_the_run(run, tmp_path):

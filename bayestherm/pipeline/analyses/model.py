@@ -36,7 +36,6 @@ class Settings(Sampling):
     covolume: bool | None = None
     published: Published | None = None
     _model: Model
-    _support: Support
 
     @model_validator(mode="after")
     def _build(self, info: ValidationInfo) -> Settings:
@@ -47,7 +46,6 @@ class Settings(Sampling):
                 refuse("Give the range as [low, high]. It must include 1, which is the posterior.", key)
             with blaming(key):
                 requested_support(**{"T": None, "lam": None, key: ends}, proper=model.prior.proper)
-        self._support = requested_support(self.T, self.lam, model.prior.proper)
         for name, function in model.derived.items():
             with blaming("derived", name):
                 _try_out(model, function)
@@ -65,7 +63,9 @@ class Settings(Sampling):
 
     def study(self, runs: dict[str, Run], job: Job, support: Support | None = None) -> Study:
         options = self.published, self.corner, self.learning, self.covolume, self.labels
-        return Study(runs, support or self._support, job.parallel, *options)
+        if support is None and (self.T or self.lam):
+            support = requested_support(self.T, self.lam, self.model.prior.proper)
+        return Study(runs, support, job.parallel, *options)
 
 
 def _try_out(model: Model, function: Function) -> None:

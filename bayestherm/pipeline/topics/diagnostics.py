@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...run import Run
+from ...run import Run, reach
 from ...run.display import Table
 from ...run.estimate import Estimate
 from ..outcome import Chapter, Outcome, Part
@@ -25,6 +25,9 @@ def diagnostics(runs: Mapping[str, Run]) -> Outcome:
                 f"Thermodynamic integration along λ gives ln Z = {_brief(integral)} from {name}'s chains, "
                 f"beside {posteriors[name].log_z} from all their points together."
             )
+        search = reach.modes(run)
+        if search:
+            parts.append(f"{name}: {' '.join(search.splitlines())}")
         if run.diagnostics:
             parts.append(Table([name, ""], list(_rows(run.diagnostics))))
     summary["diagnostics"] = {name: run.diagnostics for name, run in runs.items()}

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import cached_property, partial
 from typing import Any
 from urllib.parse import quote
@@ -17,7 +18,7 @@ from ... import thermo
 from ...arrays import Array
 from ...errors import ReliabilityWarning
 from ...run import Run
-from ...run.record import Support
+from ...run.record import Range, Support
 from ...run.state import State
 from ..outcome import Outcome
 from ..settings import Section
@@ -43,16 +44,21 @@ class Published(Section):
 
 @dataclass(frozen=True)
 class Study:
-    """Runs of one model, by name. The ladders cover `support`."""
+    """Runs of one model, by name. The ladders cover the range that was `asked` for, or else what the runs reached."""
 
     runs: Mapping[str, Run]
-    support: Support
+    asked: Support | None = None
     parallel: Mapping[str, Any] = field(default_factory=dict)
     published: Published | None = None
     corner: Sequence[str] | None = None
     learning: bool = True
     covolume: bool | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def support(self) -> Support:
+        reached = (sides for run in self.answers.values() for sides in run.support.rectangles)
+        return self.asked or Support(tuple((_inwards(T), _inwards(lam)) for T, lam in reached))
 
     @cached_property
     def posteriors(self) -> dict[str, State]:
@@ -118,6 +124,15 @@ def ladder(low: float, high: float) -> Array:
     steps = np.arange(np.ceil(start * per_decade), stop * per_decade)
     rungs = [float(f"{x:.2g}") for x in 10 ** (steps / per_decade)]
     return np.unique(np.clip([low, 1.0, high, *rungs], low, high))
+
+
+def _inwards(ends: Range) -> Range:
+    """Rounded to three digits, within the range."""
+    low, high = (
+        float(Context(prec=3, rounding=way).create_decimal(f"{end:.9g}"))
+        for end, way in zip(ends, (ROUND_CEILING, ROUND_FLOOR), strict=True)
+    )
+    return low, high
 
 
 def quietly() -> AbstractContextManager[Any]:

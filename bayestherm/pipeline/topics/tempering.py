@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 
 from ... import plots, thermo
+from ...arrays import Array
 from ...errors import LikelihoodError, warn
 from ...evaluation import spread
 from ...run.display import Table
 from ...run.estimate import Estimate
+from ...run.record import Support
 from ...run.state import State
+from ...samplers.request import requested_support
 from ..outcome import Chapter, Figure, Outcome, Part
 from .study import Study, quietly
 
@@ -29,14 +32,32 @@ def ladders(study: Study) -> Outcome:
         heated = {name: thermo.differences(run, study.T) for name, run in study.answers.items()}
         updated = {name: thermo.differences(run, 1.0, study.lam) for name, run in study.answers.items()}
         blocks = [_columns(name, along[name]) for name in heated for along in (heated, updated)]
-    for name in heated:
-        _warn_of_gaps(name, T=heated[name].state, lam=updated[name].state)
+    for name, run in study.answers.items():
+        _warn_of_gaps(name, study.asked or run.support, T=heated[name].state, lam=updated[name].state)
     ladder = {key: _stack([block[key] for block in blocks]) for key in blocks[0]}
-    return Outcome(files={"ladder.csv": ladder}) + _temperature(study, heated) + _update(study, _states(updated))
+    outcome = Outcome(files={"ladder.csv": ladder}) + _shortfall(study)
+    return outcome + _temperature(study, heated) + _update(study, _states(updated))
 
 
-def _warn_of_gaps(name: str, T: State, lam: State) -> None:
-    rungs = {"T": T.T[~T.supported], "λ": lam.lam[~lam.supported]}
+def _shortfall(study: Study) -> Outcome:
+    """Where a run that was asked for no range stopped short of the usual one."""
+    run = study.main
+    usual = requested_support(None, None, run.proper)
+    aimed_at_it = np.array_equal(run.settings.get("support", ()), usual.rectangles)
+    if not aimed_at_it or np.allclose(run.support.through_posterior(), usual.through_posterior()):
+        return Outcome()
+    words = (
+        f"The run supports {run.support}. Unasked, it goes only as far as is cheap and has a finite Z. "
+        "To go further, set T = [low, high] or lam = [low, high] in a pipeline."
+    )
+    return Outcome(chapters=[Chapter("Range", [words])])
+
+
+def _warn_of_gaps(name: str, expected: Support, T: State, lam: State) -> None:
+    def missing(state: State) -> Array:
+        return expected.contains(state.T, state.lam) & ~state.supported
+
+    rungs = {"T": T.T[missing(T)], "λ": lam.lam[missing(lam)]}
     if gaps := [f"{len(x)} of {axis} from {x.min():.3g} to {x.max():.3g}" for axis, x in rungs.items() if len(x)]:
         warn(
             f"{name} gives NaN on some rungs ({' and '.join(gaps)}): "
@@ -88,7 +109,9 @@ def _temperature(study: Study, ladders: dict[str, thermo.Differences]) -> Outcom
     if study.main.normalised:
         caption = "The entropy, beside that of the Gaussian with the posterior's covariance times T."
         parts.append(Figure("entropy", caption, lambda: plots.entropy(states, study.gaussian)))
-        parts.append(Table.of({"order α": ALPHAS, "Rényi entropy": renyi}))
+    known = np.isfinite(renyi.value)
+    if known.any():
+        parts.append(Table.of({"order α": ALPHAS[known], "Rényi entropy": renyi[known]}))
     summary = {"renyi": {f"{alpha:g}": x for alpha, x in zip(ALPHAS, renyi, strict=True)}}
     return Outcome(summary, [Chapter("Temperature", parts, terminal=False)])
 
