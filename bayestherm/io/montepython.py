@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 import re
 from pathlib import Path
 
@@ -19,7 +20,7 @@ SCALE_IN_LABEL = re.compile(r"^\$\s*10\^\{[-+]?\d+\}\s*")
 
 
 def _log_file(root: str) -> Path:
-    return beside(root, ".txt").parent / "log.param"
+    return beside(os.path.join(os.path.dirname(root), "log"), ".param")
 
 
 def wrote(root: str) -> bool:
@@ -31,7 +32,7 @@ def read(root: str, outputs: list[Table]) -> Run:
     count = outputs[0].values.shape[1] - 2
     if len(entries) != count:
         raise ValueError(
-            f"{_log_file(root)} has {len(entries)} varied and derived parameters, but {outputs[0].source.name} has "
+            f"{_log_file(root)} has {len(entries)} varied and derived parameters, but {outputs[0].source} has "
             f"columns for {count}."
         )
     listed = Columns.from_paramnames(root, count)

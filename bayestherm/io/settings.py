@@ -19,12 +19,12 @@ def optional_text(path: Path) -> str:
     if not path.is_file():
         return ""
     with contents(path) as raw:
-        return decode(raw)
+        return "\n".join(decode(raw).splitlines())
 
 
 def last_number(label: str, text: str) -> float | None:
     """The number after a label. Samplers append to their files when run again, so the last counts."""
-    found = re.findall(label + r"\s*([-+]?[\d.]+(?:E[-+]?\d+)?)", text, re.IGNORECASE)
+    found = re.findall(label + r"""[\s"']*([-+]?[\d.]+(?:E[-+]?\d+)?)""", text, re.IGNORECASE)
     return float(found[-1]) if found else None
 
 

@@ -71,9 +71,10 @@ def test_a_nested_posterior_with_extra_points_is_not_a_chain(tmp_path):
         bt.read(tmp_path / "run")
 
 
-def test_a_heated_getdist_chain(tmp_path):
+@pytest.mark.parametrize("settings", [b"sampler=mcmc\ntemperature=2\n", b'sampler = "mcmc"\rtemperature = "2"\r'])
+def test_a_heated_getdist_chain(tmp_path, settings):
     np.savetxt(tmp_path / "g.txt", np.c_[ONES, -LOG_P, np.sqrt(2) * DRAWS])
-    (tmp_path / "g.properties.ini").write_text("sampler=mcmc\ntemperature=2\n")
+    (tmp_path / "g.properties.ini").write_bytes(settings)
     assert_within(bt.read(tmp_path / "g").at().covariance, np.eye(2), 0.06)
 
 
