@@ -11,6 +11,7 @@ from scipy import special
 from ..arrays import Array
 from ..evaluation import Evaluator
 from ..priors import Prior
+from ..priors.factor import SMALLEST
 
 CENTRE, NUDGED = -0.31, 0.47  # two values of z with nothing special about them
 TRIALS = 3  # random points at which a guess is tested
@@ -31,7 +32,7 @@ class Symmetry:
 
     def values(self, theta: Array) -> Array:
         """Shape (points, kinds, K)."""
-        return np.c_[theta, 1 - theta[:, self.shares].sum(1)][:, self.members]
+        return np.c_[theta, np.maximum(1 - theta[:, self.shares].sum(1), SMALLEST)][:, self.members]
 
     def permuted(self, theta: Array, order: Array) -> Array:
         """θ with the components in each row's order."""
