@@ -1,4 +1,4 @@
-"""Quadrature nodes: a randomly shifted Sobol net, bent to follow a mixture of Student-t densities in z.
+"""Quadrature nodes: a randomly shifted Sobol net, drawn through a fitted proposal in the prior's z.
 
 Averages over data need thousands of rough but unbiased integrals, where a run gives one precise integral.
 """
@@ -6,105 +6,113 @@ Averages over data need thousands of rough but unbiased integrals, where a run g
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
-from ..arrays import Array, effective_size, log_sum_exp, normalise, resample
+from ..arrays import Array
+from ..inference.coordinates import Coordinates
+from ..inference.proposals import Training
+from ..inference.proposals.mixture import Mixture
+from ..inference.qmc import Sobol
+from ..inference.samples import clipped
 from ..priors import Prior
 
-BITS = 30
-WIDE_SHARE, WIDE_SCALE = 0.1, 2.5  # one more component, which keeps the tails covered
+WIDE_SHARE, WIDE_SCALE = 0.05, 2.5  # a defensive component, for the data sets that the fit has not seen
+# Clipping hides a narrow peak that only a draw or two have hit. So a draw whose log weight is cut by PEAK_EXCESS
+# gets a component of its own, about as wide as the space that PEAK_DRAWS draws fill.
+PEAK_EXCESS, PEAK_DRAWS, PEAK_SHARE = 10.0, 4, 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Net:
+    """The draws inside the prior. Those on one lattice site make one node."""
+
+    z: Array
+    log_volume: Array
+    node: Array  # the index of each draw's node
+    log_share: Array  # of that node's mass
 
 
 @dataclass(frozen=True, eq=False)
 class Nodes:
-    z: Array
     theta: Array
     log_prior: Array
     log_mass: Array  # Σ mass · f ≈ ∫ π f dθ
     truncated: Array  # so far out that an integral with weight there does not converge
-    copies: Array  # how many points of the net each stands for: those on one lattice site are merged
+    copies: Array  # how many draws each stands for
+    net: Net
 
 
 @dataclass(frozen=True, eq=False)
 class Guide:
-    """A mixture whose components are z = mean + root · t, with independent t of 4 degrees of freedom."""
+    """A fitted mixture, and a wide normal about it."""
 
-    shares: Array
-    means: Array
-    roots: Array
+    fitted: Mixture
+    centre: Array
+    root: Array  # of the covariance of the points that it was fitted to
 
     @classmethod
     def around(cls, z: Array) -> Guide:
-        return cls(np.ones(1), z[None], np.eye(len(z))[None])
+        root = np.eye(len(z))
+        return cls(Mixture.normal(Coordinates.unbounded(len(z)), z[None], root[None]), z, root)
 
-    def _log_parts(self, z: Array) -> Array:
-        t = np.linalg.inv(self.roots) @ (z.T - self.means[:, :, None])
-        constant = np.log(self.shares) - np.log(np.diagonal(self.roots, axis1=1, axis2=2) / 0.375).sum(1)
-        return constant[:, None] - 2.5 * np.log((1 + t * t / 4).prod(1))
+    @cached_property
+    def proposal(self) -> Mixture:
+        wide = Mixture.normal(self.fitted.maps.coordinates, self.centre[None], WIDE_SCALE * self.root[None])
+        return self.fitted.plus(wide, WIDE_SHARE)
 
     def nodes(self, prior: Prior, size: int, rng: np.random.Generator) -> Nodes:
-        u = ((_net(prior.dim, size) ^ rng.integers(2**BITS, size=prior.dim)) + 0.5) / 2**BITS
-        a = np.sqrt(4 * u * (1 - u))
-        t = np.copysign(2 * np.sqrt(np.maximum(np.cos(np.arccos(a) / 3) / a - 1, 0)), u - 0.5)
-        part = np.searchsorted(np.cumsum(self.shares)[:-1], (np.arange(size) + rng.random()) / size)
-        z = self.means[part] + np.einsum("mij,mj->mi", self.roots[part], t)
+        # Each component takes a run of the sequence, which is itself nearly a net.
+        choice = (np.arange(size) + rng.random()) / size
+        z = self.proposal.sample(np.c_[choice, _sobol(prior.dim, size).fresh(size, rng)])
+        z = z[np.isfinite(z[:, 0])]
         theta, log_prior, log_jacobian = prior.forward(z)
-        log_mass = log_prior + log_jacobian - log_sum_exp(self._log_parts(z), 0) - np.log(size)
-        keep, copies = np.flatnonzero(log_prior > -np.inf), np.ones(size)
-        if all(parameter.kind == "discrete" for parameter in prior.parameters):
-            keep = keep[np.lexsort(theta[keep].T)]
-            starts = np.flatnonzero(np.r_[True, np.diff(theta[keep], axis=0).any(1)])
-            first, count = keep[starts], np.diff(np.r_[starts, len(keep)])
-            z[first] = np.add.reduceat(z[keep], starts) / count[:, None]
-            log_mass[first], copies[first], keep = np.logaddexp.reduceat(log_mass[keep], starts), count, first
-        return Nodes(z[keep], theta[keep], log_prior[keep], log_mass[keep], prior.truncated(z[keep]), copies[keep])
+        inside = log_prior > -np.inf
+        z, theta, log_prior, log_jacobian = (x[inside] for x in (z, theta, log_prior, log_jacobian))
+        log_volume = -self.proposal.log_prob(z).astype(float) - np.log(size)
+        log_each = log_prior + log_jacobian + log_volume
+        first = node = np.arange(len(z))
+        log_mass = log_each
+        if on_lattice(prior):
+            _, first, node = np.unique(theta, axis=0, return_index=True, return_inverse=True)
+            node, log_mass = node.ravel(), np.full(len(first), -np.inf)
+            np.logaddexp.at(log_mass, node, log_each)
+        net = Net(z, log_volume, node, log_each - log_mass[node])
+        copies = np.bincount(node)
+        truncated = np.bincount(node, prior.truncated(z)) == copies
+        return Nodes(theta[first], log_prior[first], log_mass, truncated, copies, net)
 
-    def refit(self, z: Array, weight: Array, components: int, rng: np.random.Generator) -> Guide:
-        """The mixture that fits weighted points, by expectation–maximisation."""
+    def refit(
+        self, net: Net, log_weight: Array, ess: float, grow: bool, rng: np.random.Generator
+    ) -> tuple[Guide, float]:
+        """A guide that follows these weights of the nodes, with the largest cut down to leave `ess` effective draws.
+
+        Also returns the logarithm of that cut, which is 0 once the net covers the weights.
+        """
+        log_weight = log_weight[net.node] + net.log_share
+        finite = log_weight > -np.inf
+        z, log_volume, log_weight = net.z[finite], net.log_volume[finite], log_weight[finite]
+        even = clipped(log_weight, max(min(ess, len(z) / 2), 1))
+        data = Training.of(z, even - log_volume, log_volume, self.fitted.maps.coordinates, rng)
+        centre = data.weight @ data.z
+        gaps = (data.z - centre) * np.sqrt(data.weight)[:, None]
         # A little of the old width stays, so that a few heavy points cannot collapse the guide.
-        old = np.einsum("k,kij,klj->il", self.shares, self.roots, self.roots)
-        whole = _fit(z, weight[None], old / effective_size(weight) ** 2 / 16)
-        fit = whole
-        if components > 1:
-            cover = whole.roots[0] @ whole.roots[0].T
-            centres = z[resample(weight, components, rng)]
-            fit = Guide(np.full(components, 1 / components), centres, np.repeat(whole.roots / 2, components, 0))
-            chosen = z[resample(weight, 1500, rng)]
-            for _ in range(15):
-                fit = _fit(chosen, normalise(fit._log_parts(chosen).T).T + 1e-12, cover / effective_size(weight) / 2)
-        return Guide(
-            np.r_[fit.shares * (1 - WIDE_SHARE), WIDE_SHARE],
-            np.r_[fit.means, whole.means],
-            np.r_[fit.roots, WIDE_SCALE * whole.roots],
-        )
+        root = np.asarray(np.linalg.qr(np.r_[gaps, self.root.T / (4 * data.ess)], mode="r")).T
+        fitted, excess = self.fitted.fit(data, rng, grow), log_weight.max() - even.max()
+        if excess > PEAK_EXCESS:
+            spacing = (PEAK_DRAWS / len(net.z)) ** (1 / len(centre))
+            peak = Mixture.normal(data.coordinates, z[None, log_weight.argmax()], spacing * self.root[None])
+            fitted = fitted.plus(peak, PEAK_SHARE)
+        return Guide(fitted, centre, root), excess
 
 
-def _fit(z: Array, weights: Array, floor: Array) -> Guide:
-    """One component for each row of weights."""
-    totals = weights.sum(1)
-    means = weights @ z / totals[:, None]
-    gaps = z.T - means[:, :, None]
-    covariances = (gaps * weights[:, None]) @ gaps.transpose(0, 2, 1) / totals[:, None, None]
-    return Guide(totals / totals.sum(), means, 0.9 * np.linalg.cholesky(covariances + floor))
-
-
-def temper(log_weight: Array, copies: Array, size: float) -> tuple[Array, float]:
-    """The weights to the highest power, at most 1, that leaves `size` effective points; and that power."""
-    finite = log_weight > -np.inf
-    each = log_weight[finite] - np.log(copies[finite])
-    each -= each.max()
-    weight, power = np.zeros(len(copies)), 1.0
-    for power in 0.5 ** np.arange(200.0):
-        weight[finite] = copies[finite] * np.exp(np.maximum(power * each, -300))
-        if weight.sum() ** 2 / (weight**2 / copies).sum() >= min(size, copies[finite].sum() / 2):
-            break
-    return weight / weight.sum(), power
+def on_lattice(prior: Prior) -> bool:
+    return all(parameter.kind == "discrete" for parameter in prior.parameters)
 
 
 @cache
-def _net(dim: int, size: int) -> Array:
-    from scipy.stats import qmc
-
-    return (qmc.Sobol(dim, bits=BITS, rng=0).random(size) * 2**BITS).astype(np.int64)
+def _sobol(dim: int, size: int) -> Sobol:
+    sequence = Sobol(dim, seed=0)
+    sequence.points(np.zeros((1, dim), dtype=np.uint32), 0, size)  # made now, so that threads only read it
+    return sequence

@@ -11,14 +11,14 @@ import numpy as np
 from ..arrays import Array, log_sum_exp
 from ..run.reliability import TRUNCATED_SHARE, Standard, Tally, judge
 from .family import Family
-from .nodes import Guide, Nodes, temper
+from .nodes import Guide, Nodes, on_lattice
 from .terms import pointwise
 
 MOST_PARAMETERS = 6
 FLOOR = -200.0  # stands for ln q = −inf, so that dividing by q restores the region that a datum ruled out
 ROWS = 16  # large sets pair this many of the most influential data with all others, and as many of the rest
 WATCHED = 8  # drops whose weights are checked
-COMPONENTS = 8
+PROGRESS = 0.7  # a step has stalled unless it cuts the excess of the largest log weight to this share
 MOST_TERMS = 2**25  # nodes × data in one integral
 
 
@@ -142,7 +142,7 @@ class Rule:
     family: Family
     guide: Guide
     nodes: int
-    components: int = 1
+    grow: bool = False  # whether the guide may gain components
 
     @classmethod
     def prepare(cls, family: Family, truth: Array | None, size: int, rng: np.random.Generator) -> Rule:
@@ -160,8 +160,8 @@ class Rule:
 
     def batch(self, size: int) -> int:
         """How many sets to integrate at once."""
-        merged = all(parameter.kind == "discrete" for parameter in self.family.prior.parameters)
-        return int(np.clip(2**19 // ((64 if merged else self.nodes) * size), 1, 32))
+        nodes = 64 if on_lattice(self.family.prior) else self.nodes
+        return int(np.clip(2**19 // (nodes * size), 1, 32))
 
     def integrate(self, sets: Sets, rng: np.random.Generator) -> Iterator[tuple[Array, Array, Integrals]]:
         """(Which sets, their rows in the integrals, the integrals). A set that no nodes suit is never yielded."""
@@ -177,23 +177,22 @@ class Rule:
         self, sets: Sets, rng: np.random.Generator, effort: int, fitted: bool = True
     ) -> tuple[Rule, Integrals | None]:
         """Move the nodes until they suit nearly all the sets. Whenever that stalls, add components or nodes."""
-        rule, base, last = self, _base(self.family), 0.0
+        rule, base, last = self, _base(self.family), np.inf
         for _ in range(60):
             nodes = rule.guide.nodes(self.family.prior, rule.nodes, rng)
             integrals = Integrals(self.family, sets, nodes, rng)
             if fitted and integrals.good(base).mean() > 0.9:
                 return rule, integrals
-            weight, power = temper(integrals.envelope(), nodes.copies, base / 8)
             if not integrals.converges.any():
                 break
-            if power <= last:
+            guide, excess = rule.guide.refit(nodes.net, integrals.envelope(), base / 8, rule.grow, rng)
+            if excess >= PROGRESS * last:
                 effort -= 1
                 if effort < 0 or 2 * rule.nodes * sets.data.shape[0] * integrals.size > MOST_TERMS:
                     break
-                richer = rule.components == 1
-                rule = replace(rule, components=COMPONENTS) if richer else replace(rule, nodes=2 * rule.nodes)
-            rule = replace(rule, guide=rule.guide.refit(nodes.z, weight, rule.components, rng))
-            last, fitted = power, fitted or power == 1
+                rule = replace(rule, nodes=2 * rule.nodes) if rule.grow else replace(rule, grow=True)
+            rule = replace(rule, guide=guide)
+            last, fitted = excess, fitted or excess == 0
         return rule, None
 
 

@@ -15,6 +15,8 @@ from ..run import Run
 from ..run.estimate import Estimate
 from ..samplers import sample
 
+LOCAL_PRECISION = 0.003  # a run allows three times its precision at λ ≠ 1, which is the only state that is read here
+
 
 def _power(n: float) -> float:
     if not 1 < n < np.inf:
@@ -102,6 +104,7 @@ def local_coefficient(
     if peak == -np.inf:
         raise ValueError(f"The prior or the likelihood is 0 at {model.describe(centre)}.")
     local = model.with_prior(_around(prior, centre, np.broadcast_to(width, centre.shape)))
+    options = {"precision": LOCAL_PRECISION} | options
     return power * (peak - sample(local, T=1, lam=power, **options).at(lam=power).mean_log_l)
 
 
