@@ -23,6 +23,7 @@ class Multistart:
     def __init__(self, space: Space) -> None:
         self.space, self.modes = space, Modes.none(space.dim)
         self.climbing_calls = 0
+        self._slope = self.slope if space.evaluator.model.has_gradient else None
 
     def height(self, z: Array) -> Array:
         return self.space.points(z, cut=False).log_density(POSTERIOR)
@@ -44,9 +45,8 @@ class Multistart:
         chosen = np.flatnonzero(self._apart(starts, regardless))[:affordable]
         if not len(chosen):
             return Modes.none(dim)
-        slope = self.slope if space.evaluator.model.has_gradient else None
         before = space.evaluator.calls
-        ends = ascend(self.height, starts.z[chosen], slope=slope, most_calls=calls, finished=self._known)
+        ends = ascend(self.height, starts.z[chosen], slope=self._slope, most_calls=calls, finished=self._known)
         self.climbing_calls += space.evaluator.calls - before
         log_mass = ends.height + np.linalg.slogdet(ends.root)[1]
         worth = np.argsort(-log_mass)[: max(2, int(calls) // (dim * (dim + 3)))]
@@ -68,6 +68,18 @@ class Multistart:
         found = found[~(held & earlier).any(0)]
         self.modes = Modes.join([self.modes, found])
         return found
+
+    def ridges(self, count: int) -> Modes:
+        """Points all over the posterior's ridges, and the widths there, by randomised maximum likelihood.
+
+        Each maximises L under a prior that is moved to a random draw of itself (Oliver et al. 1996).
+        """
+        space = self.space
+        start = space.coordinates.from_prior(space.rng.normal(size=(count, space.dim)))
+        tilt = start.copy()
+        tilt[:, space.coordinates.periodic] = 0
+        ends = ascend(self.height, start, slope=self._slope, tilt=tilt, most_steps=TUNING.ridge_steps)
+        return Modes.polished(space, *self._in_order(space.coordinates.wrap(ends.z), ends.root), rounds=1)
 
     def _in_order(self, z: Array, root: Array) -> tuple[Array, Array]:
         """Maxima and their widths, with exchangeable components put in order."""

@@ -39,7 +39,9 @@ def ascend(
     z: Array,
     *,
     slope: Slope | None = None,
+    tilt: Array | None = None,
     tolerance: float = 0.01,
+    most_steps: int | None = None,
     most_calls: float = np.inf,
     finished: Callable[[Climbs], Array] | None = None,
 ) -> Climbs:
@@ -49,6 +51,8 @@ def ascend(
     ----------
     slope
         Gives the gradient too. Without it, differences do.
+    tilt
+        Climb k maximises the height plus tilt[k] · z.
     tolerance
         A climb ends when it expects to gain less.
     most_calls
@@ -62,9 +66,12 @@ def ascend(
     """
     count, dim = z.shape
     climbs, gradient = _begin(height, z)
+    tilt = np.zeros(z.shape) if tilt is None else tilt
+    climbs.height += np.vecdot(tilt, z)
+    gradient += tilt
     alive = np.isfinite(climbs.height)
     length, stalls = np.ones(count), np.zeros(count)
-    for _ in range(60 + 10 * dim):
+    for _ in range(most_steps or 60 + 10 * dim):
         pull = (climbs.root.mT @ gradient[..., None])[..., 0]
         promise = np.vecdot(pull, pull)
         moving = np.flatnonzero(alive & (stalls < STALLS))
@@ -78,6 +85,7 @@ def ascend(
         step /= np.maximum(np.linalg.norm(step, axis=1, keepdims=True), 1)
         ahead = climbs.z[moving] + step
         value, new = slope(ahead) if slope else _differences(height, ahead, root)
+        value, new = value + np.vecdot(tilt[moving], ahead), new + tilt[moving]
         gain, linear = value - climbs.height[moving], np.vecdot(step, gradient[moving]) + np.finfo(float).tiny
         better = gain > 0
         # The peak of the parabola through both ends says how much shorter a failed step should be.

@@ -71,7 +71,7 @@ class Tuning:
     scouts: int = 128
     scout_moves: int = 24
     """The chains that look, and their length."""
-    gap_weights: tuple[float, float] = (15.0, 300.0)
+    gap_weights: tuple[float, float] = (12.0, 300.0)
     """In units of the mean: the weight at which a point is in a gap, and that beyond which scouts are not drawn on."""
     gap_share: float = 0.1
     """The most that points in gaps count for in a fit."""
@@ -118,6 +118,16 @@ class Tuning:
     least_component_points: float = 0.3
     cut_sharpness: float = 3.0
     """Limits on the components, on those split at once, on the lightest kept, and on the first guess at a split."""
+
+    # ---- Ridges that a proposal has lost
+    intricate: int = 6
+    """The fitted components from which a poor proposal is checked against points all over the ridges."""
+    ridge_points: int = 64
+    ridge_steps: int = 25
+    """Those points, and the steps of the climb to each."""
+    patch_mass: float = 0.004
+    patch_width: float = 1.3
+    """Of the normal that is added at one that it misses, the latter in units of the local widths."""
 
     # ---- The chains
     memory: float = 0.3

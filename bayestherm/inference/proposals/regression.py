@@ -18,6 +18,7 @@ from .triangular import FARTHEST, TriangularMaps, local_log_scale
 RESOLUTION = 1e-4  # the least relative variance that single precision resolves in a Gram matrix
 NARROWEST = 1e-15  # in z, where all points coincide
 SCORING_STEPS = 2
+LEAST_SIGNAL = 0.3  # in correlations. Turning the axes for less gains little, and blurs humps that lie along them
 
 
 def select(gram: Array, cross: Array, total: Array, allowed: Array, least_gain: Array, most: int) -> Array:
@@ -161,6 +162,7 @@ def _decorrelation(residual: Array, design: _Design) -> tuple[Array, Array]:
     correlation = covariance / spread[:, :, None] / spread[:, None] * (1 - np.eye(count))
     noise = count * (count - 1) / design.ess
     kept = np.clip(1 - noise / np.square(correlation).sum((1, 2), keepdims=True), 0, 1 - RESOLUTION)  # Ledoit & Wolf
+    kept *= kept > LEAST_SIGNAL
     values, vectors = np.linalg.eigh(np.eye(count) + kept * correlation)
     whiten = (vectors / np.sqrt(np.maximum(values, RESOLUTION))[:, None]) @ vectors.mT
     return spread[:, :, None] * whiten / spread[:, None], kept.ravel() * count * (count - 1) / 2
@@ -197,7 +199,7 @@ def fit(data: Subsets, frames: Frames) -> tuple[TriangularMaps, Array]:
     base = base_for(dim)
     shapes = base.choose(residual, data.weight, 2 * TUNING.selected_cost / data.ess)
     # New points fall further from a fit than its own did.
-    widen = (1 + (2 + chosen.sum(2) + np.count_nonzero(log_scale, axis=2)) / ess).astype(np.float32)
+    widen = (1 + 2 * (2 + chosen.sum(2) + np.count_nonzero(log_scale, axis=2)) / ess).astype(np.float32)
     residual /= widen[..., None]
     degree = design.dictionary.degree
     selected = chosen[..., degree > 1].sum((1, 2)) + np.count_nonzero(log_scale[..., 1:], axis=(1, 2))

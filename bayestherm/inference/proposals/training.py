@@ -72,7 +72,7 @@ class Training(Weighted):
         index, weight = thin(
             weight, int(min(TUNING.training_points_per_ess * float(effective_size(weight)), most)), rng
         )
-        return cls(weight / weight.sum(), log_weight[index] - log_volume[keep[index]], z[keep[index]], coordinates)
+        return cls(weight / weight.sum(), log_target[keep[index]], z[keep[index]], coordinates)
 
     def plus(self, z: Array, log_target: Array, share: float) -> Training:
         """With further points, which share so much of the weight equally."""

@@ -179,7 +179,7 @@ class Loop:
         mendable = np.array([stop.rung.mends <= TUNING.most_mends for stop in stops])
         # The first streams away from the posterior are too short to tell.
         lone = diagnostics.lone & (diagnostics.excess > 2 * finer) & (rounds > 1)
-        poor = diagnostics.unmet & mendable & (lone | (extra > MEND_RATIO * finer * training))
+        poor = diagnostics.unmet & mendable & (lone | (extra > MEND_RATIO * finer * training * 2 ** np.array([x.rung.mends for x in stops])))
         poor &= 2 * MEND_RATIO * training < self._calls_left(limit)
         worst = np.flatnonzero(poor)[np.argsort(-extra[poor])]
         # Neighbours fail together, and mending one may do for both.

@@ -12,6 +12,7 @@ from ...inference.amis import Batch
 from ...inference.gaps import find_gaps
 from ...inference.kernels import Chains
 from ...inference.kernels.crank_nicolson import CrankNicolson
+from ...inference.laplace import Modes
 from ...inference.proposals import Proposal, Training
 from ...inference.proposals.mixture import Mixture
 from ...inference.samples import TYPICAL, WeightedSamples
@@ -32,6 +33,7 @@ class MapTrainer:
     def __init__(self, search: Search, precision: float) -> None:
         self.search, self.precision = search, max(precision, TUNING.usual_precision)
         self.space, self.rng, self.evaluator, self.dim = search.space, search.rng, search.evaluator, search.space.dim
+        self._ridges: Modes | None = None
 
     def settle(self, rung: Rung, thorough: bool = False) -> None:
         """Fit and draw in turn, until the proposal rests on enough points. If it never does, chains take over."""
@@ -43,7 +45,8 @@ class MapTrainer:
             missed = self.refit(rung, thorough)
             wanted = self._wanted(rung, thorough)
             missing = (wanted - self._bulk(rung.samples, rung.exponents)) / max(rung.efficiency, USELESS)
-            most = max(1.5 * wanted, (self.evaluator.calls - before) / 4)
+            # Many small rounds adapt on fewer calls, but a fit's time grows with the dimension.
+            most = max(wanted * max(1.5, self.dim / 8), (self.evaluator.calls - before) / 4)
             self.draw(rung, np.clip(missing, wanted / 2, most))
             ess = self._bulk(rung.samples, rung.exponents)
             covered = missed < self.precision / 3 or rounds > TUNING.patience
@@ -55,6 +58,26 @@ class MapTrainer:
             if stalls >= TUNING.patience:
                 rung.chains = self.chains(rung, np.ones(1))
         rung.calls += self.evaluator.calls - before
+
+    def _hard(self, rung: Rung) -> bool:
+        return rung.efficiency < TUNING.easy_efficiency and self.dim <= TUNING.most_parents
+
+    def _patch(self, rung: Rung, log_z: float) -> None:
+        """Add normals along the ridges that an intricate proposal misses."""
+        proposal, samples, exponents = rung.proposal, rung.samples, rung.exponents
+        if not (isinstance(proposal, Mixture) and self._hard(rung) and rung.efficiency > 0):
+            return
+        if self._ridges is None:
+            if np.count_nonzero(proposal.maps.cost) < TUNING.intricate:
+                return
+            self._ridges = self.search.ridges(int(TUNING.ridge_points * TUNING.effort(self.precision)))
+        peaks, laplace = self._ridges.peaks, self._ridges.laplace(exponents, samples.offset)
+        height = peaks.log_density(exponents, samples.offset) - log_z
+        lost = height - proposal.log_prob(peaks.z) > np.log(TUNING.gap_weights[0])
+        lost &= height + laplace.log_mass - laplace.log_peak > 2 * np.log(TUNING.least_mode_share)
+        if lost.any():
+            patches = Mixture.normal(self.space.coordinates, peaks.z[lost], TUNING.patch_width * laplace.root[lost])
+            rung.proposal = proposal.plus(patches, min(TUNING.patch_mass * lost.sum(), TUNING.most_seeded))
 
     def _wanted(self, rung: Rung, thorough: bool) -> float:
         """The effective points that a proposal should rest on. More are worth it where final draws would be many."""
@@ -103,8 +126,7 @@ class MapTrainer:
             return 0.0
         data = Training.of(samples.points.z, log_target, samples.log_volume, coordinates, self.rng, rung.proposal.cost)
         missed = 0.0
-        hard = rung.efficiency < TUNING.easy_efficiency and self.dim <= TUNING.most_parents
-        if thorough and (hard or rung.chains is not None) and isinstance(rung.proposal, Mixture):
+        if thorough and (self._hard(rung) or rung.chains is not None) and isinstance(rung.proposal, Mixture):
             gaps, missed = find_gaps(self.space, samples, exponents, rung.proposal, self.rng)
             if len(gaps):
                 share = min(TUNING.gap_share, len(gaps) / float(data.ess))
@@ -115,6 +137,7 @@ class MapTrainer:
             mass = np.exp(log_sum_exp(laplace.log_mass[lost]) - log_total)
             mass = np.clip(mass, TUNING.most_seeded / 10, TUNING.most_seeded)
             rung.proposal = rung.proposal.plus(laplace.mixture(coordinates, lost), mass)
+        self._patch(rung, log_z)
         return missed
 
     def _fits(self, proposal: Proposal, rung: Rung) -> bool:

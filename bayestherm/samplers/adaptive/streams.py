@@ -78,7 +78,7 @@ class Bridge(Stream):
 
 
 def memory(marks: Array) -> Array:
-    """For each mark, the correlation over chains between its means in the two halves. `marks` has a row for each move."""
+    """For each mark, the correlation over chains between its means in the two halves of the moves, on axis 0."""
     early, late = (half.mean(0, dtype=float) for half in np.array_split(marks, 2))
     early, late = early - early.mean(0), late - late.mean(0)
     spread = early.std(0) * late.std(0)
