@@ -37,6 +37,8 @@ class Tuning:
     cheap_calls_per_parameter: int = 3800
     cheap_calls: int = 17_000
     """A run within both these limits is trivially cheap, and spends what is left on the search."""
+    cheap_work: float = 6e7
+    """So is this much fitting and scoring, which takes about a second."""
 
     # ---- The ladder
     leeway: float = 3.0

@@ -69,7 +69,7 @@ class BaseDistributions:
         """Each value's column in the table. The first and last stand for all that lies outside."""
         place = r * (1 / WIDTH)
         place += BINS / 2 + 1
-        return np.clip(place, 0, BINS + 1, out=place).astype(np.intp)
+        return place.clip(0, BINS + 1, out=place).astype(np.intp)
 
     def log_prob(self, r: Array, shapes: Array) -> Array:
         index = self._columns(r)

@@ -87,6 +87,9 @@ class ConditionalNormal:
         step = 2**18 // z.shape[1] + 64
         return np.concatenate([self.whiten(z[k : k + step])[1] for k in range(0, max(len(z), 1), step)])
 
+    def __len__(self) -> int:
+        return 1
+
     def fit(self, data: Training, rng: np.random.Generator, grow: bool = False) -> ConditionalNormal:
         """From equally weighted points with gradients. Without `grow`, only widths and the mean change."""
         z, gradient = data.z, data.gradient

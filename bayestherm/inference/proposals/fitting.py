@@ -8,20 +8,21 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ...arrays import Array
+from ...arrays import Array, normalise
 from ..tuning import TUNING
 from . import frames, regression
 from .frames import Frames
 from .training import TINY, Subsets, Training
 from .triangular import TriangularMaps
 
+FAINTEST = -40.0  # ln of the least responsibility, clear of slow denormal numbers
 BLOCK = 2**16  # coordinates fitted at once, whose monomials stay in a processor's cache
 
 
 def responsibilities(log_parts: Array) -> tuple[Array, Array]:
     """Each component's share of each point, and the mixture's log density."""
     top = log_parts.max(0)
-    share = np.exp(np.maximum(log_parts - top, np.log(TINY)))
+    share = np.exp(np.maximum(log_parts - top, FAINTEST))
     total = share.sum(0)
     return share / total, top + np.log(total)
 
@@ -92,10 +93,11 @@ def _needed(log_parts: Array, shares: Array, cost: Array, data: Training) -> Arr
     while len(keep) > 1:
         share = shares[keep] / shares[keep].sum()
         # By how much each point's weight would rise without each component.
-        rise = (1 - share[:, None]) / np.maximum(1 - responsibility, 1e-12)
+        rise = (1 - share[:, None]).astype(np.float32) / np.maximum(1 - responsibility, 1e-9)
         gap = data.log_target - log_prob
-        second = data.weight * np.exp(gap - gap.max())
-        harm = np.maximum(np.log(rise + TINY) @ data.weight, (rise @ second / second.sum() - 1) / 2)
+        second = normalise(np.log(data.weight + TINY) + gap)
+        mean, square = (np.where(x > 1e-20, x, 0).astype(np.float32) for x in (data.weight, second))
+        harm = np.maximum(np.log(rise + TINY) @ mean, (rise @ square - 1) / 2).astype(float)
         harm -= np.minimum(cost[keep] / data.ess / 2, share / 4) + TUNING.least_gain / 2
         if harm.min() > 0:
             break

@@ -13,6 +13,9 @@ from .training import Training
 class Proposal(Protocol):
     """A density in the engines' coordinates. It may integrate to less than 1: the rest of its draws are NaN."""
 
+    def __len__(self) -> int:
+        """The number of its components."""
+
     @property
     def cost(self) -> float:
         """The effective number of parameters that were fitted."""

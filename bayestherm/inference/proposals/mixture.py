@@ -16,7 +16,7 @@ from .training import Training
 from .triangular import TriangularMaps
 
 GROWING = 1.2
-BLOCK = 2**15  # coordinates × components handled at once: what stays in a processor's cache
+BLOCK = 2**16  # coordinates × components handled at once: what stays in a processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class Mixture:
         mixture = self
         for _ in range(TUNING.most_fitting_steps if grow else 1):
             cost = mixture.cost
-            log_parts = mixture.log_parts(data.z) + np.log(mixture.masses / mixture.shares)[:, None]
+            log_parts = mixture.log_parts(data.z) + np.log(mixture.masses / mixture.shares, dtype=np.float32)[:, None]
             maps, masses = fitting.improve(mixture.maps, log_parts, data, rng, grow)
             mixture = Mixture(maps, masses / masses.sum())
             if mixture.cost < GROWING * cost:
@@ -65,16 +65,10 @@ class Mixture:
         return mixture
 
     def _log_parts(self, z: Array) -> Array:
-        x, linear = np.ascontiguousarray(z.T), self.maps.linear
-        log_shares = np.log(self.shares)[:, None]
-        if not linear.any():
-            return self.maps.log_prob(x[None]) + log_shares
-        other, log_stretch = self.maps.coordinates.linear(x)
-        both = other[None] if linear.all() else np.where(linear[:, None, None], other, x)
-        return self.maps.log_prob(both) + (log_shares + linear[:, None] * log_stretch)
+        return self.maps.log_parts(np.ascontiguousarray(z.T)) + np.log(self.shares, dtype=np.float32)[:, None]
 
     def _blocks(self, z: Array) -> list[Array]:
-        step = max(BLOCK // self.maps.centre.size, 256)
+        step = max(BLOCK // self.maps.centre.size, 128)
         return [z[start : start + step] for start in range(0, max(len(z), 1), step)]
 
     def log_parts(self, z: Array) -> Array:
@@ -83,8 +77,8 @@ class Mixture:
 
     def log_prob(self, z: Array) -> Array:
         if len(self) == 1:
-            return self.log_parts(z)[0]
-        return np.concatenate([fitting.responsibilities(self._log_parts(block))[1] for block in self._blocks(z)])
+            return self.log_parts(z)[0].astype(float)
+        return np.concatenate([_total(self._log_parts(block)) for block in self._blocks(z)], dtype=float)
 
     def sample(self, u: Array) -> Array:
         which = np.searchsorted(np.cumsum(self.shares)[:-1], u[:, 0])
@@ -122,3 +116,9 @@ class Mixture:
             rows = slice(start, start + step)
             padded[rows] = function(np.ascontiguousarray(padded[rows].mT), owner[rows]).mT
         return padded.reshape(-1, dim)[slot]
+
+
+def _total(log_parts: Array) -> Array:
+    top = log_parts.max(0)
+    log_parts -= top
+    return top + np.log(np.exp(np.maximum(log_parts, fitting.FAINTEST, out=log_parts), out=log_parts).sum(0))

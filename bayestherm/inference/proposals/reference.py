@@ -20,6 +20,9 @@ class Reference:
     coordinates: Coordinates
     cost = 0.0
 
+    def __len__(self) -> int:
+        return 1
+
     def fit(self, data: Training, rng: np.random.Generator, grow: bool = False) -> Mixture:
         return Mixture.standard(self.coordinates).fit(data, rng, grow)
 

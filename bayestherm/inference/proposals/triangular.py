@@ -102,9 +102,36 @@ class TriangularMaps:
     def whiten(self, x: Array) -> tuple[Array, Array]:
         """The base draws that lead to the points, and ln |d(base)/dx|."""
         gap = self.coordinates.wrap(x - self.centre[:, :, None], axis=1)
-        y = np.clip(self.axes @ gap, -FARTHEST, FARTHEST).astype(np.float32)
+        return self._straightened(self.axes @ gap)
+
+    @cached_property
+    def _affine(self) -> Array:
+        """All maps' axes as one matrix, which acts on z, the bounded axes made linear, and 1."""
+        bounded = self.coordinates.bounded
+        own = self.axes.copy()
+        moved = own[:, :, bounded] * self.linear[:, None, None]
+        own[:, :, bounded] -= moved
+        rows = np.concatenate([own, moved, -self.axes @ self.centre[..., None]], 2)
+        return rows.reshape(-1, rows.shape[2])
+
+    def log_parts(self, z: Array) -> Array:
+        """Each map's log density in z at the same points (d, n): shape (K, n)."""
+        coordinates = self.coordinates
+        x, log_stretch = coordinates.linear(z) if self.linear.any() else (z, np.zeros(1))
+        y = (self._affine @ np.vstack([z, x[coordinates.bounded], np.ones(z.shape[1])])).reshape(len(self), len(z), -1)
+        if len(coordinates.periodic):
+            turns = np.rint((z[coordinates.periodic] - self.centre[:, coordinates.periodic, None]) / PERIOD)
+            y -= (PERIOD * self.axes[:, :, coordinates.periodic]) @ turns
+        log_prob = self._log_prob(*self._straightened(y))
+        if self.linear.any():
+            log_prob[self.linear] += log_stretch.astype(np.float32)
+        return log_prob
+
+    def _straightened(self, y: Array) -> tuple[Array, Array]:
+        y = y.astype(np.float32)
+        y.clip(-FARTHEST, FARTHEST, out=y)
         factors, mean, log_scale = self._compact
-        log_det = self.log_norm[:, None]
+        log_det = self.log_norm[:, None].astype(np.float32)
         if len(factors):
             terms = monomials(y, factors)
             y -= mean @ terms
@@ -117,7 +144,9 @@ class TriangularMaps:
 
     def log_prob(self, x: Array) -> Array:
         """Each map's log density in its own x: shape (K, n)."""
-        base, log_det = self.whiten(x)
+        return self._log_prob(*self.whiten(x))
+
+    def _log_prob(self, base: Array, log_det: Array) -> Array:
         return base_for(self.coordinates.dim).log_prob(base, self.shapes).sum(1) + log_det
 
     def to_uniform(self, x: Array, which: Array) -> Array:
@@ -151,4 +180,4 @@ ARRAYS = [field.name for field in fields(TriangularMaps)[1:]]
 
 def local_log_scale(coefficients: Array, terms: Array) -> Array:
     log_scale = coefficients @ terms[..., : coefficients.shape[-1], :]
-    return np.clip(log_scale, -TUNING.widest_log_scale, TUNING.widest_log_scale, out=log_scale)
+    return log_scale.clip(-TUNING.widest_log_scale, TUNING.widest_log_scale, out=log_scale)

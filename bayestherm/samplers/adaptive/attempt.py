@@ -88,14 +88,20 @@ class Attempt:
         spent = max(evaluator.calls, self.cheap_calls)
         limit = min(spent + min(spent, max(2 * self.cheap_calls, spent / 3)), evaluator.calls + evaluator.calls_left)
         self.cross = cross = Cross(self.exploration, self.stem, self.request.support)
-        rungs = {stream.rung for stream in self.production.streams}
-        planned = 0.0
+        rungs, trainer = {stream.rung for stream in self.production.streams}, self.exploration.trainer
+        numbers = sum(chunk.points.z.size for chunk in self.production.chunks)
+        work = trainer.work + numbers * sum(len(rung.proposal) for rung in rungs)
+        most_work = trainer.work + max(work / 2, TUNING.cheap_work)  # the final draws take as much again
+        calls = work = 0.0
         with suppress(OutOfCalls), evaluator.holding_back(int(evaluator.calls + evaluator.calls_left - limit)):
             for stop in cross.grow():
-                planned += 0 if stop.rung in rungs else loop.expected_calls(stop.rung)
-                rungs.add(stop.rung)
-                if evaluator.calls + planned > limit:
+                if stop.rung not in rungs:
+                    rungs.add(stop.rung)
+                    calls += loop.expected_calls(stop.rung)
+                    work += numbers * len(stop.rung.proposal)
+                if evaluator.calls + calls > limit or trainer.work + work > most_work:
                     break
+        loop.most_work = most_work
         loop.finish(lambda: cross.checks, cross=cross, limit=limit)
 
     def draws(self) -> Draws:

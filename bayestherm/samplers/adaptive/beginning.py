@@ -78,6 +78,6 @@ def lacks_modes(exploration: Exploration, trainer: MapTrainer, first: int) -> bo
             log_z = float(log_sum_exp(rung.samples.log_weights(rung.exponents)))
             log_mass = modes.laplace(rung.exponents, rung.samples.offset).log_mass[first:]
             heavy = first + np.flatnonzero(log_mass > log_z + np.log(TUNING.least_mode_share))
-            if trainer.left_out(rung, heavy, log_z).any():
+            if trainer.left_out(rung, heavy, log_z, TUNING.gap_weights[1]).any():
                 return True
     return False

@@ -36,6 +36,7 @@ class Unmixed(NoResult):
 
 class GradientTrainer:
     least_chains = 2 * TUNING.hamiltonian_chains
+    work = 0.0
 
     def __init__(self, space: Space, precision: float) -> None:
         self.space, self.rng, self.evaluator, self.dim = space, space.rng, space.evaluator, space.dim

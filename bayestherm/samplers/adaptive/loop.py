@@ -48,6 +48,7 @@ class Loop:
         self.studied = False  # the range was asked for, and a finer result there is cheap
         self.covolume = False  # the draws will be weighted by the Fisher matrix too
         self.result: Result | None = None  # the latest
+        self.most_work = np.inf  # of the trainer, beyond which nothing is mended
         self._earlier: Estimate | None = None
         self._started = time.monotonic(), self.evaluator.calls
 
@@ -179,8 +180,13 @@ class Loop:
         mendable = np.array([stop.rung.mends <= TUNING.most_mends for stop in stops])
         # The first streams away from the posterior are too short to tell.
         lone = diagnostics.lone & (diagnostics.excess > 2 * finer) & (rounds > 1)
-        poor = diagnostics.unmet & mendable & (lone | (extra > MEND_RATIO * finer * training * 2 ** np.array([x.rung.mends for x in stops])))
+        poor = (
+            diagnostics.unmet
+            & mendable
+            & (lone | (extra > MEND_RATIO * finer * training * 2 ** np.array([x.rung.mends for x in stops])))
+        )
         poor &= 2 * MEND_RATIO * training < self._calls_left(limit)
+        poor &= self.exploration.trainer.work < self.most_work
         worst = np.flatnonzero(poor)[np.argsort(-extra[poor])]
         # Neighbours fail together, and mending one may do for both.
         chosen: list[int] = []

@@ -24,6 +24,7 @@ from .search import Search
 SNAPSHOTS = 4  # of chains, which a proposal is fitted to
 OUTLIERS = 500  # points for each that the bulk leaves out
 PROGRESS = 1.1  # the growth of the effective sample size in a round that is not wasted
+FIT_WORK = {False: 8, True: 80}  # of a plain and of a growing fit, in scorings of its points under one component
 USELESS = 0.02  # the efficiency below which a proposal cannot be trusted to show its own faults
 
 
@@ -33,6 +34,7 @@ class MapTrainer:
     def __init__(self, search: Search, precision: float) -> None:
         self.search, self.precision = search, max(precision, TUNING.usual_precision)
         self.space, self.rng, self.evaluator, self.dim = search.space, search.rng, search.evaluator, search.space.dim
+        self.work = 0.0
         self._ridges: Modes | None = None
 
     def settle(self, rung: Rung, thorough: bool = False) -> None:
@@ -100,6 +102,7 @@ class MapTrainer:
         own = WeightedSamples(batch.points, -batch.log_prob(rung.proposal))
         rung.efficiency = self._bulk(own, rung.exponents) / max(len(batch.points), 1)
         rung.add(batch)
+        self.work += 2 * batch.points.z.size * sum(len(source.proposal) for source in rung.batches)
 
     def _climb_heaviest(self, rung: Rung) -> None:
         samples = rung.samples
@@ -131,8 +134,10 @@ class MapTrainer:
             if len(gaps):
                 share = min(TUNING.gap_share, len(gaps) / float(data.ess))
                 data = data.plus(gaps.z, gaps.log_density(exponents, samples.offset), share)
-        rung.proposal = rung.proposal.fit(data, self.rng, thorough or rung.efficiency < TUNING.least_efficiency)
-        lost = heavy[self.left_out(rung, heavy, log_z)]
+        grow = thorough or rung.efficiency < TUNING.least_efficiency
+        self.work += data.z.size * (len(rung.proposal) + FIT_WORK[grow])
+        rung.proposal = rung.proposal.fit(data, self.rng, grow)
+        lost = heavy[self.left_out(rung, heavy, log_z, TUNING.gap_weights[0])]
         if len(lost) and isinstance(rung.proposal, Mixture):
             mass = np.exp(log_sum_exp(laplace.log_mass[lost]) - log_total)
             mass = np.clip(mass, TUNING.most_seeded / 10, TUNING.most_seeded)
@@ -149,13 +154,13 @@ class MapTrainer:
         gap = typical.log_density(rung.exponents, samples.offset) - proposal.log_prob(typical.z)
         return bool(gap.var() / 2 < TUNING.good_misfit + min(self.dim**2 / 4 / ess, TUNING.good_misfit))
 
-    def left_out(self, rung: Rung, modes: Array, log_z: float) -> Array:
-        """Whether a draw at each of these peaks would weigh as much as ten usual ones."""
+    def left_out(self, rung: Rung, modes: Array, log_z: float, weight: float) -> Array:
+        """Whether a draw at each of these peaks would weigh as much as so many usual ones."""
         peaks = self.search.modes.peaks[modes]
         if not len(peaks):
             return np.zeros(0, dtype=bool)
         log_weight = peaks.log_density(rung.exponents, rung.samples.offset) - rung.proposal.log_prob(peaks.z) - log_z
-        return log_weight > np.log(10)
+        return log_weight > np.log(weight)
 
     def mend(self, rung: Rung, batches: list[Batch]) -> None:
         if rung.chains is None:

@@ -42,6 +42,7 @@ class Stop:
 
 class Trainer(Protocol):
     least_chains: int  # that make a batch worth its overhead
+    work: float  # coordinates scored under a component, or the like of that: the engine's own time, without a clock
 
     def settle(self, rung: Rung, thorough: bool = False) -> None:
         """Give a rung points and a proposal of its own, beginning with those that it has."""
