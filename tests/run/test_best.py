@@ -178,3 +178,18 @@ def test_one_mode_stays_whole(shape, seed):
     priors = {"a": bt.Periodic() if shape == "seam" else bt.Improper(), "b": bt.Improper()}
     run = run_of(bt.Model(lambda x: 0 * x[:, 0], priors, True), np.transpose(theta), np.zeros(5000))
     assert len(run.best.modes) == 1 and run.best.modes[0].share.value == 1
+
+
+@pytest.mark.parametrize("gradient", [None, lambda x: (-5 * np.vecdot(x, x), -10 * x)])
+def test_a_peak_on_the_edge_of_a_constraint(gradient):
+    priors = {"x": bt.Vector(stats.uniform(-1, 2), 3)}
+    model = bt.Model(
+        lambda x: -5 * np.vecdot(x, x), priors, True, constraint=lambda x: x.sum(1) > 1, value_and_grad=gradient
+    )
+    best = from_prior(model).best.likelihood
+    assert best.refined and best.log_l == pytest.approx(-5 / 3, abs=2e-3)
+
+
+def test_counts_alone_have_nothing_to_optimise():
+    best = from_prior(bt.Model(lambda k: -((k[:, 0] - 4) ** 2), {"k": stats.poisson(3)}, True)).best.likelihood
+    assert best.refined and best.values == {"k": 4}
