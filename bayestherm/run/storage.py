@@ -11,6 +11,8 @@ import shutil
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import islice
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -78,17 +80,28 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]
             arrays[name] = item[...]
 
     with open(path, "rb") as stream:  # a plain stream takes no HDF5 lock
+        start, version = stream.read(len(SIGNATURE)), None
         try:
             with h5py.File(stream, "r") as file:
-                version, contents = file.attrs.get("bayestherm_format"), ", ".join(list(file)[:5]) or "nothing"
-                if version is not None and version <= FORMAT:
+                version, contents = file.attrs.get("bayestherm_format"), ", ".join(map(str, islice(file, 5)))
+                if isinstance(version, Integral) and int(version) <= FORMAT:
                     file.visititems(collect)
                     return json.loads(file.attrs["header"]), arrays
         except (OSError, KeyError, RuntimeError, ValueError) as error:
-            stream.seek(0)
-            if SIGNATURE.startswith(stream.read(len(SIGNATURE))):
-                raise ValueError(f"{path} is truncated or damaged ({error}).") from error
-            raise ValueError(f"{path} is not a bayestherm run file, which is HDF5. {OTHERS}") from error
-    if version is None:
-        raise ValueError(f"{path} is not a bayestherm run file, but other HDF5 that holds {contents:.100}. {OTHERS}")
+            raise ValueError(f"{path} {_fault(start, version, error)}") from error
+    if not isinstance(version, Integral):
+        raise ValueError(
+            f"{path} is not a bayestherm run file, but other HDF5 that holds {contents or 'nothing':.100}. {OTHERS}"
+        )
     raise ValueError(f"{path} has format {version}, newer than the {FORMAT} of this release. Upgrade bayestherm.")
+
+
+def _fault(start: bytes, version: Any, error: Exception) -> str:
+    """Why a file that begins with these bytes could not be read. Only a run file, once opened, is called damaged."""
+    if not start:
+        return "is empty."
+    if not SIGNATURE.startswith(start):
+        return f"is not a bayestherm run file, which is HDF5. {OTHERS}"
+    if version is not None:
+        return f"is damaged ({error})."
+    return f"is HDF5 that cannot be opened: it is truncated, or another program is still writing it ({error})."

@@ -1,6 +1,7 @@
 import errno
 import os
 
+import h5py
 import numpy as np
 import pytest
 from hypothesis import given
@@ -52,7 +53,7 @@ def test_a_file_cut_anywhere_is_refused(path):
     @given(st.integers(0, len(whole) - 1))
     def check(size):
         path.write_bytes(whole[:size])
-        with pytest.raises(ValueError, match="truncated"):
+        with pytest.raises(ValueError, match="truncated" if size else "empty"):
             storage.read(path)
 
     check()
@@ -61,4 +62,13 @@ def test_a_file_cut_anywhere_is_refused(path):
 def test_a_changed_number_is_noticed(path):
     path.write_bytes(path.read_bytes().replace(np.float64(321).tobytes(), np.float64(123).tobytes()))
     with pytest.raises(ValueError, match="damaged"):
+        storage.read(path)
+
+
+@pytest.mark.parametrize("name", ["mcmc", b"\xff\xfe"])
+@pytest.mark.parametrize("userblock", [0, 512])
+def test_another_programs_file_is_not_called_damaged(path, name, userblock):
+    with h5py.File(path, "w", userblock_size=userblock) as file:
+        file.create_group(name)
+    with pytest.raises(ValueError, match="but other HDF5 that holds"):
         storage.read(path)
