@@ -22,6 +22,7 @@ FEW_PARENTS = 4  # up to this many are simply moved one at a time
 PATTERN_POINTS = 8  # at which to see which elements follow which parent
 ROUNDING = 1e-5  # allows for a function that computes in single precision
 ROWS = "It gets many points at once, one to a row: write x[:, :1] for x[0], and x.sum(1, keepdims=True) for x.sum()."
+ONE_VARIABLE = "And its distribution must be of one variable, not a Dirichlet or a multivariate normal."
 
 
 class Dependent(Factor):
@@ -73,7 +74,7 @@ class Dependent(Factor):
         try:
             return self.function(**values)
         except Exception as error:  # users' own code may raise anything
-            raise ValueError(f"its function raised {error!r}. {ROWS}") from error
+            raise ValueError(f"its function raised {error!r}. {ROWS} {ONE_VARIABLE}") from error
 
     def _require_separate_rows(self, values: Array, z: Array, theta: Array) -> None:
         """`x[0]` or `x.sum()` would make each point's prior depend on the others in its batch."""

@@ -54,6 +54,8 @@ class Ensembles:
         self.prior_offset = (log_prior_offset + J @ self.centre) / T
         self.offset = self.prior_offset + lam * self.log_l_offset / T
         self.in_range = record.support.contains(T, lam) & ~J.any(1) & (not (covolume or record.reweighted))
+        # Heat opens up a prior's tails. A hierarchy has funnels there that no point enters, and fits of k fall short.
+        self.heats_prior = (T > 1) & self.columns[1].any()
 
     def __iter__(self) -> Iterator[Block]:
         return self.blocks(np.arange(len(self.T)))
@@ -89,6 +91,8 @@ class Ensembles:
         """The verdict on each f − ⟨f⟩ that `deviations` yields, at these states. Arrays have shape (states, terms)."""
         verdict = np.zeros(error.shape, dtype=int)
         standard = inside.where(self.in_range, reliability.UNEXPLORED_AVERAGE)
+        if inside is reliability.EXPLORED_AVERAGE:
+            standard = standard.with_finite_variance(self.heats_prior)
         for block in self.blocks(states):
             rows = block.rows
             for i, gap in enumerate(deviations(block)):
@@ -101,7 +105,7 @@ class Ensembles:
         groups = np.array_split(np.arange(len(self.T)), -(-len(self.T) // max(GROUP, BLOCK // len(self.log_volume))))
         with np.errstate(all="ignore"):
             moments = Moments(*map(np.concatenate, zip(*map(self._moments, groups), strict=True)))
-        if self.record.from_prior and self.columns[1].any() and (self.T > 1).any():
+        if self.record.from_prior and self.heats_prior.any():
             moments.verdict[self._prior_stretch() > LARGEST_STRETCH] = Verdict.TRUNCATED
         return moments
 
@@ -154,7 +158,8 @@ class Ensembles:
         def weights(index: Array) -> Iterator[Array]:
             return (weight for block in self.blocks(rows[index]) for weight in block.weight)
 
-        standard = reliability.EXPLORED.where(self.in_range[rows], reliability.UNEXPLORED)
+        outside = reliability.UNEXPLORED.with_finite_variance(self.heats_prior[rows])
+        standard = reliability.EXPLORED.where(self.in_range[rows], outside)
         verdict = reliability.judge(Tally(whole, squares, np.ones(len(rows)), cut[0]), weights, standard)
         verdict[top <= -1e299] = Verdict.FEW_POINTS  # L = 0 at every point
         # Weights that grow right up to the last point go on growing beyond it. The runs that by chance stop short

@@ -58,6 +58,10 @@ class Standard:
         names = [field.name for field in fields(self)]
         return Standard(*(np.where(condition, getattr(self, name), getattr(otherwise, name)) for name in names))
 
+    def with_finite_variance(self, condition: Array) -> Standard:
+        """This standard, but where the condition holds the terms must have a variance."""
+        return replace(self, largest_k=FINITE_VARIANCE).where(condition, self)
+
 
 # Inside its range an engine has looked for trouble. Outside it the weights are the only evidence, so more is asked.
 EXPLORED = Standard()

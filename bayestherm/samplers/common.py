@@ -62,9 +62,9 @@ def floor(log_l: Array) -> float:
     finite = log_l[log_l > -np.inf]
     if not len(finite):
         return -np.inf
-    level = np.quantile(finite, FLOOR_SHARE, method="inverted_cdf")
+    level = float(np.quantile(finite, FLOOR_SHARE, method="inverted_cdf"))
     ties = (finite == level).sum()
-    return float(level) if ties > 1 and (ties > FLOOR_SHARE * len(finite) or _is_penalty(level)) else -np.inf
+    return level if ties > 1 and (ties > FLOOR_SHARE * len(finite) or _is_penalty(level)) else -np.inf
 
 
 def telling(log_l: Array) -> Array:

@@ -8,6 +8,7 @@ from exact import assert_within
 from scipy import special, stats
 
 import bayestherm as bt
+from bayestherm.inference.symmetry import Symmetry
 from bayestherm.priors import Prior, newton
 
 SHAPE = np.array([[2.0, 0.5, 0.1], [0.5, 1.0, -0.3], [0.1, -0.3, 1.5]])
@@ -121,6 +122,18 @@ def test_eight_schools_both_ways():
     # θ = μ + τz stretches the volume by τ⁸.
     stretch = 8 * second.average(np.log(second.run.theta[:, 1]))
     assert_within(first.entropy - second.entropy - stretch, 0, 0.4)
+
+
+def test_a_heated_hierarchy_is_right_or_nan():
+    """The tail of τ falls as τ^(−10/T), into a funnel. The answers are by quadrature over τ."""
+    priors = {
+        "mu": stats.norm(0, 5),
+        "tau": stats.halfcauchy(0, 5),
+        "theta": bt.Conditional(lambda mu, tau: stats.norm(mu, tau), size=8),
+    }
+    run = bt.sample(bt.Model(lambda t: log_normal(Y, t[:, 2:], SIGMA), priors, vectorized=True), seed=1)
+    for found, exact in [(run.at(T=6, quiet=True).log_z, 30.0095), (run.at(T=4, quiet=True).mean[1], 76.5)]:
+        assert not abs(found.value - exact) > 4 * found.error
 
 
 def test_a_posterior_as_the_next_prior():
@@ -245,3 +258,11 @@ def test_a_source_by_the_name_of_a_vector():
     J = np.array([[0.1, 0.2, -0.3], [0, 0, 0.2]])
     assert np.array_equal(run.at(J={"v": J}).J, J)
     assert_within(run.at(J={"v": 0.2}).log_z, 3 * 0.2**2 / 2, 0.03)
+
+
+def test_shares_stay_positive_when_components_trade_places():
+    """Sparse shares round the last one to 0."""
+    alpha = np.full(3, 0.1)
+    symmetry = Symmetry(np.array([[0, 1, 2]]), np.arange(2))
+    theta = Prior({"w": stats.dirichlet(alpha)}, {}).draw(5000, np.random.default_rng(0))
+    assert symmetry.shuffled(theta, np.random.default_rng(0)).min() > 0

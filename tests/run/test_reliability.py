@@ -208,3 +208,14 @@ def test_a_huge_log_z_keeps_its_digits_and_its_error(offset):
     value, error = str(moved).splitlines()[2].split()[2:5:2]
     assert float(value) - offset == pytest.approx(plain.at().log_z.value, abs=0.02)
     assert float(error) == pytest.approx(moved.at().log_z.error, rel=0.1)
+
+
+def test_an_average_under_a_heated_prior_needs_a_variance():
+    """Both states are the ensemble x^(−2.6), whose mean has terms with k = 0.625. Only one heats a prior."""
+    x = ((np.random.default_rng(0).permutation(4000) + 0.5) / 4000) ** (-1 / 1.6)
+    log_q, support = stats.pareto.logpdf(x, 1.6), Support((((1.0, 2.0), (1.0, 1.0)),))
+    assert_within(weighted(x, log_q, log_q).at().mean[0], 1.6 / 0.6, 0.2)
+    hot = weighted(x, log_q, 2 * log_q, support=support).at(T=2)
+    assert_within(hot.log_z, 0, 0.001)
+    with pytest.warns(bt.ReliabilityWarning, match="heavy tail"):
+        assert np.isnan(hot.mean[0].value)

@@ -69,5 +69,17 @@ def test_files_of_format_1_open_whole(engine, tmp_path):
     assert_within(run.at().log_z, split_exact(1, 1)["log_z"], 0.15)
     assert_within(run.at(measure="covolume").entropy, split_exact(1, 1)["entropy"], 0.15)
     np.testing.assert_array_equal(run.derived["twice"], 2 * run.theta[:, 0])
-    if engine == "adaptive":
-        assert_within(bt.extend(run, model=split(), T=(1, 3)).at(T=3).log_z, split_exact(3, 1)["log_z"], 0.05)
+
+
+def test_a_file_of_format_1_extends(tmp_path):
+    """Its saved proposals mean nothing to today's engine, which starts from its points instead."""
+    with zipfile.ZipFile(Path(__file__).parents[1] / "reference/format-1.zip") as archive:
+        run = bt.load(archive.extract("adaptive.h5", tmp_path))
+    bt.extend(run, model=split(), T=(1, 3), lam=(0.1, 1), precision=0.002).save(tmp_path / "finer.h5")
+    finer = bt.load(tmp_path / "finer.h5")
+    assert finer.calls > run.calls
+    for T, lam, most in [(1, 1, 0.002), (3, 1, 0.006), (3, 0.1, 0.006)]:
+        assert_within(finer.at(T, lam).log_z, split_exact(T, lam)["log_z"], most)
+        assert_within(finer.at(T, lam).entropy, split_exact(T, lam)["entropy"], 3 * most)
+    with pytest.raises(ValueError, match="not the one that made the run"):
+        bt.extend(run, model=bt.Model(lambda x: -((x[0] - 2.1) ** 2) / 2, {"x": stats.norm(0, 3)}), T=(1, 3))
