@@ -16,6 +16,7 @@ FIRST_POINTS = 4  # of the prior, each evaluated twice
 FIRST_WATCH, WATCH_GROWTH = 1000, 4  # the best point is repeated after this many calls, and each time they grow so much
 STALLED = 10.0  # a best ln L that has gained less since the last watch is taken to be near the peak
 WATCH_CALLS = 24  # enough for 10^9 calls
+EXCESS_ERRORS, EXCESS_SLACK = 8.0, 0.01  # by which the prior's mass in a run must exceed 1 to be a fault
 
 
 class NoisyLikelihood(Exception):
@@ -72,10 +73,13 @@ class Safeguards:
         self.by_products.inherit(run)
 
     def after(self, run: Record) -> str | None:
-        """The run's fault, if it has one or its likelihood proves noisy. Another model's checkpoint is refused."""
+        """The run's fault, its own or one of its likelihood or prior. Another model's checkpoint is refused."""
         if run.fault:
             return run.fault
         self.evaluator.confirm_checkpoint(run)
+        return self._final_noise(run) or _excess_prior(run, self.model.prior.log_error)
+
+    def _final_noise(self, run: Record) -> str | None:
         rows = recheck.posterior_rows(run, recheck.REPEATS - 1)
         # Noise favours the best point, so that one shows even noise that is rare.
         theta = np.vstack([run.theta[rows], self.best_theta])
@@ -106,6 +110,22 @@ class Safeguards:
 
     def _noise(self, theta: Array, log_l: Array, far: bool) -> str | None:
         return recheck.noise(self.model, theta, log_l, self.evaluator.probe(theta), self.precision, far=far)
+
+
+def _excess_prior(run: Record, log_error: float) -> str | None:
+    """A run's points may hold less than all of the prior's mass, but more only if it was not normalised."""
+    if not (run.proper and run.log_prior is not None and run.parameters):
+        return None
+    log_mass = run.log_weight + run.log_prior
+    top = log_mass.max()
+    mass = run.replicates.source.estimate(run.replicates.sums(np.exp(log_mass - top)))
+    least = float(mass.value - EXCESS_ERRORS * np.hypot(mass.error, log_error * mass.value))
+    if not (least > 0 and np.log(least) + top > EXCESS_SLACK):
+        return None
+    return (
+        f"the prior's density integrates to at least {np.exp(np.log(mass.value) + top):.3g} over the run's points, and "
+        "not to 1. It may have a spike that was missed when it was normalised: give that part as a stats.Mixture."
+    )
 
 
 def derived_columns(evaluator: Evaluator, run: Record) -> dict[str, Array]:

@@ -163,3 +163,10 @@ def test_copies_and_extensions_are_not_independent(run, tmp_path):
     assert bt.load(tmp_path / "longer.h5").at().log_z.shifts.keys() == log_z.shifts.keys()
     other = bt.sample(box(2), seed=2, lam=1).at().log_z
     assert (other - log_z).error == pytest.approx(np.hypot(other.error, log_z.error))
+
+
+def test_a_spike_that_the_priors_normalisation_missed_gives_no_number():
+    prior = bt.Density(lambda x: np.logaddexp(0, stats.norm.logpdf(x, 0.31371, 1e-6)), (0, 1))
+    model = bt.Model(lambda x: unit_gaussian((x - 0.31371) / 1e-5), {"x": prior}, vectorized=True)
+    with pytest.warns(bt.ReliabilityWarning, match="integrates to at least"):
+        assert bt.sample(model, seed=1, lam=1, precision=0.03).fault
