@@ -83,7 +83,10 @@ def from_numpyro(
 
 
 def _in_double(x: Any) -> Any:
-    return x.astype(np.float64) if getattr(x, "dtype", None) == np.float32 else x
+    """A copy, because JAX 0.10 ties each NumPy array to the precision in which it was first used."""
+    if getattr(x, "dtype", None) == np.float32:
+        return x.astype(np.float64)
+    return x.copy() if isinstance(x, np.ndarray) else x
 
 
 def _trace(model: Callable[[], Any], values: Values) -> Mapping[str, Any]:

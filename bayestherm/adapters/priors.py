@@ -6,16 +6,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, log_normal, log_sum_exp
 from ..model import Model
 from ..priors import maps
-from ..priors.factor import Factor
+from ..priors.factor import Factor, Mapped
 from ..priors.layout import Layout
 from ..priors.normalisation import Constraint
 from ..priors.tabulated import Tabulated
 
 Function = Callable[[Array], Array]
 NEGLIGIBLE = 1e-4  # in ln of a prior's mass
+TAIL = (4.75, 8.0)  # normal deviates: from where a million draws end, to where a probability near 1 has no digits left
+TAIL_POINTS = 16  # for each parameter, and at least for 256 of them
+MOST_IN_TAIL = 0.003  # of a prior's mass, unless that is within the errors
 TRIALS = 5  # points at which a function must give the same for an array as for each number
 
 
@@ -26,6 +29,11 @@ def tabulated(log_density: Function, bounds: tuple[float, float], hints: Array, 
 
 class Weighting(Constraint):
     """A further factor of the prior, such as a cut. `function` gives its logarithm at many points of all parameters."""
+
+    too_rare = (
+        "The prior's further terms leave its mass at only {} draws, too few to normalise it, and it may be infinite. "
+        "State them in the parameters' own distributions, or narrow those."
+    )
 
     def __init__(self, function: Function, layout: Layout, vectorized: bool = True) -> None:
         super().__init__(function, vectorized, layout)
@@ -48,6 +56,31 @@ class Weighting(Constraint):
         if inside.any():
             weighted[inside] += self._log_weight(theta[inside])
         return weighted
+
+    def log_share(self, forward: Callable[[Array], Mapped], dim: int) -> tuple[float, float]:
+        """A factor may grow without bound, as 1/σ does. Draws then miss much of the mass, or all of an infinite one."""
+        value, error = super().log_share(forward, dim)
+        log_tails = self._log_tails(forward, dim)
+        if log_sum_exp(log_tails) > value + np.log(max(MOST_IN_TAIL, 4 * error)):
+            name = np.array(self.layout.names)[self.layout.free][log_tails.argmax()]
+            raise ValueError(
+                f"The prior's further terms put its mass far in the tail of {str(name)!r}, so it cannot be normalised "
+                "and may be infinite. Bound that parameter, or state the terms in its own distribution."
+            )
+        return value, error
+
+    def _log_tails(self, forward: Callable[[Array], Mapped], dim: int) -> Array:
+        """ln of the mass in both tails of each parameter."""
+        rng, count = np.random.default_rng(0), TAIL_POINTS * max(256 // dim, 1)
+        depth = np.linspace(*TAIL, count // 2)
+        log_tails = np.empty(dim)
+        for axis in range(dim):
+            z = rng.normal(size=(count, dim))
+            z[:, axis] = np.r_[-depth, depth]
+            theta, log_prior, log_jacobian = forward(z)
+            log_weight = self.cut(theta, log_prior + log_jacobian) - log_normal(np.delete(z, axis, 1))
+            log_tails[axis] = log_sum_exp(log_weight) + np.log(2 * np.ptp(TAIL) / count)
+        return log_tails
 
 
 def normalise(model: Model, weighting: Weighting | None, log_mass: float = 0.0) -> Model:

@@ -53,6 +53,11 @@ def log_mean(weights: Callable[[Array], tuple[Array, Array]], dim: int, most: in
 class Constraint:
     """Where a user's condition holds, at points of the free parameters."""
 
+    too_rare = (
+        "The constraint holds at only {} draws from the prior, too few to normalise it. "
+        "Narrow the priors, or build the condition into them with bt.Ordered, bt.Conditional or bt.Joint."
+    )
+
     def __init__(self, function: Callable[[Array], object], vectorized: bool, layout: Layout) -> None:
         self.function, self.vectorized, self.layout = function, vectorized, layout
 
@@ -86,10 +91,7 @@ class Constraint:
 
         value, error, hits, count = log_mean(weights, dim, MOST_POINTS if self.vectorized else MOST_SINGLE_POINTS)
         if hits < LEAST_HITS:
-            raise ValueError(
-                f"The constraint holds at only {hits:.0f} of {count:,} draws from the prior, too few to normalise it. "
-                "Narrow the priors, or build the condition into them with bt.Ordered, bt.Conditional or bt.Joint."
-            )
+            raise ValueError(self.too_rare.format(f"{hits:.0f} of {count:,}"))
         return value, error
 
 

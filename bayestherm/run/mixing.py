@@ -11,6 +11,7 @@ from ..arrays import Array
 LONGEST = 4096  # steps in a trace. Thinning to it can only overstate an autocorrelation time
 MOST_STEPS = 2**16  # in all traces together, unless that leaves each fewer than SHORTEST
 SHORTEST = 512
+FALSE_ALARMS = 1e-3  # the share of settled chains that may be said to disagree
 
 
 def trace_steps(rows: float, chains: int) -> int:
@@ -61,6 +62,8 @@ def independent_draws(x: Array) -> float:
 
 def disagreement(x: Array) -> tuple[float, int, bool]:
     """The largest split R̂, the chain furthest from the rest, and whether the gap is beyond chance."""
+    from scipy import special
+
     chains, steps, count = x.shape
     halves = x[:, : steps // 2 * 2].reshape(2 * chains, -1, count)
     means = halves.mean(1)
@@ -68,6 +71,8 @@ def disagreement(x: Array) -> tuple[float, int, bool]:
     between = gaps.var(0, ddof=1).max()
     draws = independent_draws(halves - means[:, None]) / len(halves)
     furthest = np.abs(gaps - np.median(gaps, 0)).max(1)
-    # Ten times the variance that chance gives, or one half of one chain eight standard errors out.
-    clear = between * draws > 10 or furthest.max() * np.sqrt(draws) > 8
+    # Ten times the variance that chance gives, and more than it gives the worst of so many quantities.
+    # Or one half of one chain eight standard errors out.
+    chance = special.chdtri(len(halves) - 1, FALSE_ALARMS / count) / (len(halves) - 1)
+    clear = between * draws > max(10, chance) or furthest.max() * np.sqrt(draws) > 8
     return float(np.sqrt(1 + between)), int(furthest.argmax() // 2), bool(clear)

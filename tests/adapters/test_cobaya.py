@@ -67,6 +67,17 @@ def test_an_external_prior_is_prior_and_is_normalised(term):
     assert run.log_l == pytest.approx(-(run.theta**2).sum(1) / 2)
 
 
+@pytest.mark.parametrize(("term", "words"), [("1 / (y + 10)", "at only"), ("1 + 0.02 / (10 - y)", "tail of 'y'")])
+def test_an_external_prior_of_infinite_mass_is_refused(term, words):
+    with pytest.raises(ValueError, match=f"{words}.* may be infinite"):
+        bt.from_cobaya(info(f"prior:\n  steep: 'lambda y: np.log({term})'\n"))
+
+
+def test_an_external_prior_with_a_mild_pole_is_normalised():
+    model = bt.from_cobaya(info("prior:\n  pole: 'lambda y: -np.log(y + 10) / 2'\n"))
+    assert model.notes["log_prior_mass"] == pytest.approx(np.log(2 / np.sqrt(20)), abs=0.002)
+
+
 def failing(x):
     if x > 0:
         raise RuntimeError("no convergence")

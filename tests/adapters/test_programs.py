@@ -211,6 +211,25 @@ def test_scales_masks_and_multivariate_observations():
     assert built.pointwise(origin)[0] == pytest.approx(terms) and built.log_l(origin) == pytest.approx(sum(terms))
 
 
+def test_multivariate_observations_in_pymc_are_one_term_each():
+    with pm.Model():
+        pm.MvNormal("y", pm.Normal("x") * np.ones(2), np.eye(2), observed=np.arange(6.0).reshape(3, 2))
+        terms = bt.from_pymc().pointwise(np.zeros((1, 1)))
+    assert terms[0] == pytest.approx(stats.norm.logpdf(np.arange(6.0)).reshape(3, 2).sum(1))
+
+
+def test_data_that_also_serve_in_single_precision_keep_their_digits():
+    def model(data):
+        numpyro.sample("y", dist.Normal(numpyro.sample("x", dist.Normal()) * data), obs=0.0)
+
+    jax, data = pytest.importorskip("jax"), np.array([0.1, 1 / 3])
+    with jax.enable_x64(False):
+        single = jax.jit(lambda x: x * data)
+        single(1.0)
+        log_l = bt.from_numpyro(model, data).log_l(np.ones((1, 1)))
+    assert log_l == pytest.approx(stats.norm.logpdf(data).sum(), abs=1e-13)
+
+
 def subsampled(sample):
     with numpyro.plate("batch", 10, subsample_size=2):
         sample("x", dist.Normal())

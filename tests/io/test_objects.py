@@ -102,3 +102,9 @@ def test_emcee_sampler_backend_and_arrays():
 def test_what_is_no_run(source, error, message):
     with pytest.raises(error, match=message):
         bt.read(source)
+
+
+def test_one_settled_chain_of_many_parameters_is_not_said_to_drift():
+    for seed in range(12):
+        x = np.random.default_rng(seed).normal(size=(1000, 1, 200))
+        assert bt.read((x, -(x**2).sum(2) / 2)).fault is None
