@@ -50,7 +50,7 @@ def test_moments_taken_in_tiles_equal_the_plain_sums(kind, block, monkeypatch):
     good = (1 / np.vecdot(weight, weight) >= 100) & (share <= 0.025) & (weight @ record.truncated <= TRUNCATED_SHARE)
     good &= weight.argmax(1) != exponent.argmin(1)
     assert 20 < good.sum() < 130
-    heavy = np.array([pareto_k(row) > UNEXPLORED.largest_k for row in weight])
+    heavy = np.array([pareto_k(row) for row in weight]) > np.where(T > 1, 0.5, UNEXPLORED.largest_k)
     assert np.array_equal((moments.verdict == Verdict.SOUND)[~heavy], good[~heavy])
     assert np.all(moments.verdict[~good] != Verdict.SOUND)
     assert np.allclose(moments.variance[good], variance[good], rtol=1e-4)
