@@ -166,8 +166,9 @@ class _Graph:
 def _provide_erfcx() -> None:
     """Truncated and censored normals need it, and PyTensor would look for it in TensorFlow Probability."""
     special, dispatch = extra("jax.scipy.special", "pymc"), extra("pytensor.link.jax.dispatch", "pymc")
-    if hasattr(special, "erfcx"):
-        dispatch.jax_funcify.register(extra("pytensor.scalar.math", "pymc").Erfcx, lambda *_, **__: special.erfcx)
+    exp = extra("jax.numpy", "pymc").exp
+    erfcx = getattr(special, "erfcx", lambda x: 2 * exp(x * x + special.log_ndtr(-x * 2**0.5)))  # older JAX lacks it
+    dispatch.jax_funcify.register(extra("pytensor.scalar.math", "pymc").Erfcx, lambda *_, **__: erfcx)
 
 
 class _Terms:

@@ -159,6 +159,7 @@ def _collecting_warnings() -> Iterator[list[str]]:
             print(f"Warning: {message}", file=sys.stderr, flush=True)
 
     with warnings.catch_warnings(action="always", category=ReliabilityWarning):
+        warnings.simplefilter("ignore", DeprecationWarning)  # between libraries, and no part of a result
         warnings.showwarning = show
         yield seen
 
