@@ -21,8 +21,9 @@ from .reweighting import ImportanceLoo, Posterior
 from .terms import Terms, Unavailable, terms_of
 
 # For each finer run: how far the capacity's error must pass the one wanted, the error on ln Z to ask for, and how
-# many times more points thinning leaves.
+# many times more points thinning leaves, if it has cost precision.
 FINER = ((1, 0.005, 1), (1.5, 0.002, 8))
+THINNING_LOSS = 1.25  # the factor on the error that counts as such a cost
 POINTS_PER_PARAMETER = 500  # that thinning leaves. With n points the capacity is low by about d/2n of itself
 CHEAP_TERMS = 2**23  # points × data that are not worth thinning
 PRECISION = 0.02
@@ -218,7 +219,8 @@ def analyse(
         if precision is None or not study.is_rough(result, slack * precision):
             break
         finer = replace(budget, seed=budget.seed + attempt, precision=fineness * min(1, precision / PRECISION))
-        other = _Study(finer.sample(model, study.run), model, finer, points=growth * points)
+        points *= 1 if study.is_limited_by_its_run(result) else growth
+        other = _Study(finer.sample(model, study.run), model, finer, points=points)
         candidate = other.analysis()
         better = candidate.capacity.error < result.capacity.error or not study.run.normalised
         if study.failure or (better and not other.failure):
@@ -279,6 +281,10 @@ class _Study:
         if self.failure:
             return isinstance(self.failure, TooManyRefits)
         return not self.run.normalised or result.capacity.error > precision * max(1, abs(result.capacity.value))
+
+    def is_limited_by_its_run(self, result: Analysis) -> bool:
+        """Whether the capacity is as precise as its leading part, Var ln L, is from all the points."""
+        return bool(result.capacity.error <= THINNING_LOSS * self.run.at(quiet=True).var_log_l.error)
 
     def capacity(self) -> Estimate:
         count = self.terms.count
