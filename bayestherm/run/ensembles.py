@@ -53,7 +53,8 @@ class Ensembles:
             self.features = np.vstack([self.features, (record.theta[:, pushed] - self.centre[pushed]).T])
         self.prior_offset = (log_prior_offset + J @ self.centre) / T
         self.offset = self.prior_offset + lam * self.log_l_offset / T
-        self.in_range = record.support.contains(T, lam) & ~J.any(1) & (not (covolume or record.reweighted))
+        checked = (not record.reweighted) | (bool(record.settings.get("mildly")) & (T == 1) & (lam == 1))
+        self.in_range = record.support.contains(T, lam) & ~J.any(1) & checked & (not covolume)
         # Heat opens up a prior's tails. A hierarchy has funnels there that no point enters, and fits of k fall short.
         self.heats_prior = (T > 1) & self.columns[1].any()
 

@@ -18,6 +18,7 @@ R = TypeVar("R", bound=Record)
 
 DRAWS = 4096  # from the new prior, to find its share outside the old one
 MOST_OUTSIDE = 1e-3
+MILD = 2  # if no point's weight grows by more than this factor, the engine's checks of the posterior still hold
 STRETCH = 1 / 3  # a Gaussian posterior then fails if an old wall, now open, lies within 3.4σ of its centre
 WIDEST = "Sample under the widest prior, and narrow it afterwards."
 
@@ -37,7 +38,7 @@ def with_prior(run: R, priors: Mapping[Any, Any] | Prior) -> R:
         prior_table=prior.table,
         prior_error=prior.log_error,
         model=run.model and run.model.with_prior(prior),
-        settings=run.settings | {"reweighted": True},
+        settings=run.settings | {"reweighted": True, "mildly": False},
         fit={},
         resume={},
     )
@@ -47,10 +48,13 @@ def with_prior(run: R, priors: Mapping[Any, Any] | Prior) -> R:
     if fault or not (run.log_l[keep] > -np.inf).any():
         return replace(changed, fault=fault or f"none of its points lies within the new prior. {WIDEST}")
     theta = run.theta[keep]
-    centre = normalise((run.log_l + log_prior + run.log_weight)[keep]) @ theta
-    truncated = _near_open_wall(run, prior, theta, centre)
+    weight = normalise((run.log_l + log_prior + run.log_weight)[keep])
+    truncated = _near_open_wall(run, prior, theta, weight @ theta)
+    before = normalise(run.log_l + run.log_prior + run.log_weight)[keep]
+    mild = not run.reweighted and bool(np.all(weight <= MILD * before))
     return replace(
         changed,
+        settings=changed.settings | {"mildly": mild},
         theta=theta,
         log_l=run.log_l[keep],
         log_prior=log_prior[keep],

@@ -125,7 +125,7 @@ class Record:
 
     @property
     def reweighted(self) -> bool:
-        """Whether the points were drawn under another prior, so that no engine has checked any of its states."""
+        """Whether the points were drawn under another prior, so that no engine has checked its states."""
         return bool(self.settings.get("reweighted"))
 
     def require_model(self, model: Model | None, purpose: str) -> Model:

@@ -96,3 +96,12 @@ def test_a_run_without_its_model_needs_every_prior(flat):
 def test_other_parameters_are_refused(flat, priors, message):
     with pytest.raises(ValueError, match=message):
         flat.with_prior(priors)
+
+
+def test_a_mild_change_keeps_a_posterior_that_only_just_passed(run):
+    few = np.flatnonzero(run.at().weights > 0)
+    few = few[np.argsort(-run.at().weights[few])[:60]]
+    short = replace(run, log_weight=np.where(np.isin(np.arange(len(run.theta)), few), run.log_weight, -np.inf))
+    assert short.at().ess < 100  # which is too few for a state that no engine has checked
+    assert short.with_prior({"x": stats.norm()}).at().log_z.value == pytest.approx(short.at().log_z.value)
+    assert not short.with_prior({"x": stats.norm(0, 0.1)}).at(quiet=True).supported
