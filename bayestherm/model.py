@@ -55,8 +55,18 @@ class Model:
     nan_is_zero
         Read NaN as L = 0 and count such points, instead of stopping.
 
+    Notes
+    -----
     All the functions are called alike. `vectorized`, `value_and_grad`, `fisher` and `pointwise` default to the
     attributes of those names on `log_likelihood`.
+
+    Examples
+    --------
+    >>> def log_likelihood(p):
+    ...     return stats.norm.logpdf([0.8, 1.3], p["mean"], p["sd"]).sum()
+    >>> model = bt.Model(log_likelihood, {"mean": stats.norm(0, 5), "sd": stats.halfnorm()}, named=True)
+    >>> bt.sample(model, seed=1, lam=1, precision=0.1).names
+    ('mean', 'sd')
     """
 
     def __init__(

@@ -21,7 +21,20 @@ __all__ = ["Comparison", "Pair", "Tension", "log_bayes", "models", "tension"]
 
 
 def log_bayes(run: Run, reference: Run, lam: ArrayLike = 1.0) -> Estimate:
-    """ln B = ln Z − ln Z_reference, with both likelihoods to the power λ. It is positive if the data prefer `run`."""
+    """ln B = ln Z − ln Z_reference, with both likelihoods to the power λ. It is positive if the data prefer `run`.
+
+    Parameters
+    ----------
+    run, reference
+        Runs of two models on the same data.
+    lam
+        The power λ, or an array of them.
+
+    Returns
+    -------
+    Estimate
+        With the shape of `lam`.
+    """
     require_evidence({"run": run, "reference": reference})
     check_data({"run": run, "reference": reference})
     return run.at(lam=lam).log_z - reference.at(lam=lam).log_z
@@ -46,6 +59,21 @@ def models(
         The power λ of the likelihood. An array shows how the verdict builds up as the data gain weight.
     odds
         Prior weights of the models, on any scale. Those not given are 1.
+
+    Returns
+    -------
+    Comparison
+        Each quantity as a dict by model. It prints as a table.
+
+    Examples
+    --------
+    >>> def log_likelihood(theta):
+    ...     return stats.norm.logpdf(1, theta[0])
+    >>> wide = bt.sample(bt.Model(log_likelihood, {"x": stats.norm(0, 10)}), seed=1, lam=1)
+    >>> narrow = bt.sample(bt.Model(log_likelihood, {"x": stats.norm(0, 1)}), seed=2, lam=1)
+    >>> result = bt.compare.models({"wide": wide, "narrow": narrow})
+    >>> print(f"{result.log_bayes['narrow'].value:.1f}")
+    1.7
     """
     if not isinstance(runs, Mapping) or len(runs) < 2:
         raise ValueError("Give a dict of at least two runs, by the names of their models.")
@@ -121,6 +149,18 @@ def tension(a: Run, b: Run, joint: Run) -> Tension:
 
     A parameter must have the same prior in every run that has it. A run may leave out those that its data ignore.
     That is checked, and so is ln L_joint = ln L_a + ln L_b, at a few calls. A warning names what could not be.
+
+    Parameters
+    ----------
+    a, b
+        A run on each data set.
+    joint
+        A run on both.
+
+    Returns
+    -------
+    Tension
+        The evidence ratio and the suspiciousness, with its p-value and σ.
     """
     require_evidence({"a": a, "b": b, "joint": joint})
     check_tension(a, b, joint)

@@ -38,8 +38,20 @@ def bao(
 ) -> BAO:
     """The likelihood of a table of BAO distances, such as DESI's and SDSS's.
 
-    The table has the columns "z", "value" and "quantity", and "sigma" unless there is a covariance.
-    See `supernovae` and `BAO` for the arguments.
+    Parameters
+    ----------
+    table
+        A file, or a table in memory, with the columns "z", "value" and "quantity", and "sigma" unless there is a
+        covariance.
+    covariance, columns, add_errors, inverse, check
+        As for `supernovae`.
+    cosmology, curvature, physical, normalised
+        As for `BAO`.
+
+    Returns
+    -------
+    BAO
+        The likelihood. Its `parameters` name what needs a prior.
     """
     choices = columns or {}
     data = open_table(table, ALIASES, choices)

@@ -25,6 +25,16 @@ def to_getdist(source: Run | State) -> Any:
     """`getdist.MCSamples` of a run's posterior, or of one state such as `run.at(T=2)`.
 
     GetDist forbids spaces, stars and question marks in names. They become underscores.
+
+    Parameters
+    ----------
+    source
+        A run, which stands for its posterior, or one state of it.
+
+    Returns
+    -------
+    getdist.MCSamples
+        The weighted points.
     """
     run, weight, keep = _ensemble(source)
     columns = _parameters(run, keep)
@@ -50,7 +60,18 @@ def to_getdist(source: Run | State) -> Any:
 
 
 def to_anesthetic(source: Run | State) -> Any:
-    """Weighted `anesthetic.Samples` of a run's posterior, or of one state."""
+    """Weighted `anesthetic.Samples` of a run's posterior, or of one state.
+
+    Parameters
+    ----------
+    source
+        A run, which stands for its posterior, or one state of it.
+
+    Returns
+    -------
+    anesthetic.Samples
+        The weighted points.
+    """
     run, weight, keep = _ensemble(source)
     columns = _parameters(run, keep)
     names = _distinct(["logL", *columns])[1:]
@@ -70,7 +91,20 @@ def to_arviz(source: Run | State, draws: int | None = None, seed: int | None = 0
 
     Vectors and matrices have their shapes. If the run has a model with pointwise terms, they make the group
     `log_likelihood`, for `az.loo` and `az.compare`. The draws are in random order, so R̂ and ESS say nothing.
-    By default there are as many as effective points, or fewer if they would have more than 2²⁵ terms.
+
+    Parameters
+    ----------
+    source
+        A run, which stands for its posterior, or one state of it.
+    draws
+        How many. By default as many as there are effective points, or fewer if they would have more than 2²⁵ terms.
+    seed
+        One seed gives one result.
+
+    Returns
+    -------
+    arviz.InferenceData or xarray.DataTree
+        Whichever the installed ArviZ uses.
     """
     run, weight, keep = _ensemble(source)
     size = int(np.ceil(effective_size(weight))) if draws is None else draws
@@ -109,7 +143,15 @@ def to_netcdf(source: Run | State, path: str | os.PathLike[str]) -> None:
 
 
 def to_csv(source: Run | State, path: str | os.PathLike[str]) -> None:
-    """Write each point's weight, ln L, ln π and parameters. Names that a spreadsheet would compute get a leading '."""
+    """Write each point's weight, ln L, ln π and parameters. Names that a spreadsheet would compute get a leading '.
+
+    Parameters
+    ----------
+    source
+        A run, which stands for its posterior, or one state of it.
+    path
+        The file to write.
+    """
     run, weight, keep = _ensemble(source)
     own = {"weight": weight, "log_likelihood" if run.separate else "log_posterior": run.log_l[keep]}
     if run.log_prior is not None and run.separate:

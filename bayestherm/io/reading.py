@@ -40,6 +40,11 @@ def read(
         For the simulated volumes behind a nested run's errors, and for the engine.
     options
         Passed to `bt.sample` when a chain starts the engine: `precision`, `max_calls`, `workers` and so on.
+
+    Returns
+    -------
+    Run
+        With the range of states that its points support.
     """
     rng = np.random.default_rng(seed)
     return completed(as_found(source, rng), model, names, rng, seed, options)

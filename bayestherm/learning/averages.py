@@ -93,6 +93,8 @@ def curves(
 
     Parameters
     ----------
+    family
+        The density, the priors and a simulator.
     sizes
         Sample sizes N, from 2 to 20,000.
     truth
@@ -101,6 +103,8 @@ def curves(
         The error wanted on the capacity.
     max_sets
         The most data sets for each size. An average that a few of them carry, as in a deep freeze-out, is NaN.
+    seed
+        One seed gives one result.
     workers, executor, progress
         As for `bt.sample`. The result does not depend on them.
 

@@ -21,9 +21,11 @@ from .reweighting import ImportanceLoo, Posterior
 from .terms import Terms, Unavailable, terms_of
 
 # For each finer run: how far the capacity's error must pass the one wanted, the error on ln Z to ask for, and how
-# many times more points thinning leaves, if it has cost precision.
+# many times more points thinning leaves.
 FINER = ((1, 0.005, 1), (1.5, 0.002, 8))
-THINNING_LOSS = 1.25  # the factor on the error that counts as such a cost
+# With this many data, a sweep over them costs more than a finer run. So a run that is plainly too short, since the
+# capacity's error is seldom below LEAST_NOISE/√ESS, is replaced before any sweep, by one with this error on ln Z.
+MANY_DATA, LEAST_NOISE, FINE_AT_ONCE = 5000, 2.0, 0.003
 POINTS_PER_PARAMETER = 500  # that thinning leaves. With n points the capacity is low by about d/2n of itself
 CHEAP_TERMS = 2**23  # points × data that are not worth thinning
 PRECISION = 0.02
@@ -194,7 +196,7 @@ def analyse(
         A model with `pointwise`, if the run holds none. A constant that ln L lacks is restored from its terms.
     precision
         The error aimed at for the capacity, or for a capacity above 1 its relative error. If the run is too short
-        for that, or has no evidence, up to two finer runs start from it. None keeps to the run's own points.
+        for that, or has no evidence, finer runs start from it. None keeps to the run's own points.
     max_refits
         The most fresh runs to make without some data. What would need more is NaN, with a warning.
     seed
@@ -204,6 +206,14 @@ def analyse(
     -------
     Analysis
         F, U, S and C, with all that `leave_one_out` gives.
+
+    Examples
+    --------
+    >>> data = np.random.default_rng(0).normal(size=20)
+    >>> likelihood = bt.likelihoods.GaussianNoise(data, 1.0, lambda mean: mean * np.ones(20), vectorized=True)
+    >>> run = bt.sample(bt.Model(likelihood, {"mean": stats.norm(0, 10)}), seed=1, lam=1)
+    >>> print(f"{bt.learning.analyse(run).capacity.value:.1f}")  # ½ for each well-measured parameter
+    0.5
     """
     if precision is not None and not precision > 0:
         raise ValueError(f"precision must be positive or None, not {precision}.")
@@ -212,6 +222,7 @@ def analyse(
         study = _Study(run, model, budget)
     else:
         points = POINTS_PER_PARAMETER * len(run.names) * max(1, PRECISION / precision) ** 2
+        run = _long_enough(run, model, budget, precision)
         # A warmer run often saves many refits, so the first try is allowed only a few.
         study = _Study(run, model, replace(budget, refits=min(max_refits, 5)), points=points)
     result = study.analysis()
@@ -219,8 +230,7 @@ def analyse(
         if precision is None or not study.is_rough(result, slack * precision):
             break
         finer = replace(budget, seed=budget.seed + attempt, precision=fineness * min(1, precision / PRECISION))
-        points *= 1 if study.is_limited_by_its_run(result) else growth
-        other = _Study(finer.sample(model, study.run), model, finer, points=points)
+        other = _Study(finer.sample(model, study.run), model, finer, points=growth * points)
         candidate = other.analysis()
         better = candidate.capacity.error < result.capacity.error or not study.run.normalised
         if study.failure or (better and not other.failure):
@@ -229,6 +239,15 @@ def analyse(
         missing = "The capacity is" if np.isfinite(result.energy.value) else "U, S and the capacity are"
         warn(f"{missing} NaN: {study.failure}")
     return result
+
+
+def _long_enough(run: Run, model: Model, budget: Budget, precision: float) -> Run:
+    state = replace(run, model=model).at(quiet=True)
+    if not state.supported or state.ess >= (LEAST_NOISE / precision) ** 2 or _terms(state).count < MANY_DATA:
+        return run
+    finer = replace(budget, precision=FINE_AT_ONCE * precision / PRECISION).sample(model, run)
+    found = finer.at(quiet=True)
+    return finer if found.supported and found.ess > state.ess else run
 
 
 def _terms(state: State) -> Terms:
@@ -281,10 +300,6 @@ class _Study:
         if self.failure:
             return isinstance(self.failure, TooManyRefits)
         return not self.run.normalised or result.capacity.error > precision * max(1, abs(result.capacity.value))
-
-    def is_limited_by_its_run(self, result: Analysis) -> bool:
-        """Whether the capacity is as precise as its leading part, Var ln L, is from all the points."""
-        return bool(result.capacity.error <= THINNING_LOSS * self.run.at(quiet=True).var_log_l.error)
 
     def capacity(self) -> Estimate:
         count = self.terms.count

@@ -25,9 +25,16 @@ def candidate_log_z(x: ArrayLike, prior: str) -> Estimate:
 
     Parameters
     ----------
+    x
+        Data sets, shape (..., N).
     prior
         "bounded" normalises the priors on μ and L in [0, 10], and on σ and λ in [0.1, 10]. "unbounded" is the limit
         of ever wider ranges, in which any model with a parameter has Z = 0. "gpi" is the indifference prior.
+
+    Returns
+    -------
+    Estimate
+        Shape (..., 5).
     """
     if prior not in PRIORS:
         raise ValueError(unknown("prior", prior, PRIORS))
@@ -63,6 +70,20 @@ def lindley_bartlett(size: int = 20, sets: int = 20_000, seed: int | None = None
     """The mean probability of each candidate (column) given data from each (row), under each kind of prior.
 
     The data come from N(5, 1), N(6, 1), N(5, 0.75²), Exp(2) and U(0, 10). See `candidate_log_z` for the priors.
+
+    Parameters
+    ----------
+    size
+        The number of data in each set.
+    sets
+        How many sets to simulate for each row.
+    seed
+        One seed gives one result.
+
+    Returns
+    -------
+    dict
+        By the kind of prior, an `Estimate` of shape (5, 5).
     """
     if not (2 <= size <= 1000 and 2 <= sets <= 10**6):
         raise ValueError(f"size must be from 2 to 1,000 and sets from 2 to 1,000,000, not {size} and {sets}.")
@@ -78,7 +99,15 @@ def lindley_bartlett(size: int = 20, sets: int = 20_000, seed: int | None = None
 def exponential_mixture(rates: Any = None) -> Family:
     """q(t) = p k₁ e^(−k₁t) + (1 − p) k₂ e^(−k₂t), which is singular at p = 1. The prior of p is flat.
 
-    `rates` is the prior of each rate, by default flat in ln k from 0.1 to 100.
+    Parameters
+    ----------
+    rates
+        The prior of each rate, by default flat in ln k from 0.1 to 100.
+
+    Returns
+    -------
+    Family
+        For `curves`.
     """
     from scipy import stats
 

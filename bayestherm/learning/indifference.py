@@ -42,7 +42,7 @@ class GPIPrior(Printable):
     entropy
         The Gibbs entropy that is left at each point, which would be 0 for an exact GPI prior.
     history
-        The largest |entropy| of each iterate, from the start on.
+        The largest absolute entropy of each iterate, from the start on.
     step
         Which iterate this is.
     """
@@ -57,7 +57,7 @@ class GPIPrior(Printable):
 
     @property
     def residual(self) -> Estimate:
-        """The largest |entropy| on the grid. What is left of it counts towards the error of an evidence."""
+        """The largest absolute entropy on the grid. What is left of it counts towards the error of an evidence."""
         return self.history[self.step]
 
     def log_z(self, x: ArrayLike, **options: Any) -> Estimate:
@@ -112,6 +112,8 @@ def gpi_prior(
 
     Parameters
     ----------
+    family
+        The density, the range of its parameters and a simulator.
     size
         The sample size N.
     grid
@@ -120,8 +122,15 @@ def gpi_prior(
         Simulated data sets at each point of the grid.
     steps
         The most steps of the recursion.
+    seed
+        One seed gives one result.
     workers, executor, progress
         As for `bt.sample`. The result does not depend on them.
+
+    Returns
+    -------
+    GPIPrior
+        The prior on the grid. Its `log_z` gives the evidence of data.
     """
     size, axes = int(checked_sizes(family, size, least=1)), _axes(family, grid)
     if sets < 1 or steps < 0:

@@ -33,12 +33,28 @@ def log_jeffreys(source: Family | Model, theta: Point, size: float | None = None
         The free parameters, by name or on the last axis.
     seed
         For the simulations that stand in for a family's missing Fisher matrix.
+
+    Returns
+    -------
+    Estimate
+        One value for each point. It has an error only if the Fisher matrix was simulated.
     """
     return propagate(lambda F: np.linalg.slogdet(F / (2 * np.pi))[1] / 2, _information(source, theta, size, seed))
 
 
 def resolution(source: Family | Model, theta: Point, size: float | None = None, *, seed: int = 0) -> Estimate:
-    """The statistical resolution √((I⁻¹)_ii/N) of each free parameter, on the last axis. See `log_jeffreys`."""
+    """The statistical resolution √((I⁻¹)_ii/N) of each free parameter, on the last axis.
+
+    Parameters
+    ----------
+    source, theta, size, seed
+        As for `log_jeffreys`.
+
+    Returns
+    -------
+    Estimate
+        The shape of `theta`.
+    """
     return propagate(_widths, _information(source, theta, size, seed))
 
 
@@ -92,6 +108,18 @@ def gpi_log_z(run: Run, model: Model | None = None) -> Estimate:
     """ln Z under ρ e^(−K), which is the GPI prior of a regular model with many data.
 
     The run's own prior is divided out, and only its range counts. For few data, or a singular model, use `gpi_prior`.
+
+    Parameters
+    ----------
+    run
+        A run that supports the posterior.
+    model
+        A model with `fisher`, if the run holds none.
+
+    Returns
+    -------
+    Estimate
+        ln Z, which `probabilities` takes.
     """
     model, state = run.require_model(model, "The GPI evidence"), run.at()
     if run.log_prior is None or not run.normalised:
@@ -117,7 +145,18 @@ def reweighted_log_z(run: Run, log_ratio: Array) -> Estimate:
 
 
 def probabilities(log_z: Mapping[str, Estimate | float]) -> dict[str, Estimate]:
-    """The probability of each model, from the ln Z of the same data under each."""
+    """The probability of each model, from the ln Z of the same data under each.
+
+    Parameters
+    ----------
+    log_z
+        ln Z by the model's name.
+
+    Returns
+    -------
+    dict
+        An `Estimate` for each name. They sum to 1.
+    """
     evidences = [x if isinstance(x, Estimate) else Estimate(x) for x in log_z.values()]
     shares = propagate(lambda *each: normalise(np.stack(np.broadcast_arrays(*each), -1)), *evidences)
     return {name: shares[..., i] for i, name in enumerate(log_z)}

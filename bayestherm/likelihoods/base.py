@@ -204,6 +204,18 @@ def named(function: Function, parameters: Iterable[str]) -> Sum:
     """A log-likelihood with names for its parameters, in the order that it takes them, so that it can be added.
 
     The function's attributes, such as `vectorized` and `fisher`, are used as they are without names.
+
+    Parameters
+    ----------
+    function
+        ln L of an array of parameters.
+    parameters
+        Their names.
+
+    Returns
+    -------
+    Likelihood
+        One that can be added to others with `+`.
     """
     if hasattr(function, "parameters"):
         raise ValueError(f"This likelihood's parameters already have names: {function.parameters}.")
@@ -220,6 +232,11 @@ def bind(likelihoods: Function | Sequence[Function], priors: Iterable[str | tupl
         The name of a vector stands for its elements.
     priors
         The dict that the `Model` gets, in any order, with a number for each parameter to fix. Or just the names.
+
+    Returns
+    -------
+    callable
+        The log-likelihood to give to `Model`, with those priors.
     """
     parts = [likelihoods] if callable(likelihoods) else list(likelihoods)
     if not parts or not all(map(callable, parts)):

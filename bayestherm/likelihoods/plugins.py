@@ -24,22 +24,35 @@ STARRED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
 def installed() -> dict[str, str]:
-    """The `module:function` of each entry point in the group `bayestherm.likelihoods`, by name. Nothing is imported."""
+    """The entry points in the group `bayestherm.likelihoods`. Nothing is imported.
+
+    Returns
+    -------
+    dict
+        `module:function` by the name that `load` takes.
+    """
     return dict(sorted((point.name, point.value) for point in metadata.entry_points(group=GROUP)))
 
 
 def load(spec: str, options: Mapping[str, Any] | None = None, base_dir: str | os.PathLike[str] = ".") -> Function:
     """The log-likelihood that `spec` names. This runs the named code.
 
-    The options are keyword arguments of the named function. If they leave its first argument without a value,
+    If the options leave the named function's first argument without a value,
     that argument is θ and the function is the log-likelihood. Otherwise it is called once, and must return one.
 
     Parameters
     ----------
     spec
         `file.py:function`, `module:function`, or the name of an installed likelihood.
+    options
+        Keyword arguments of the named function.
     base_dir
         The folder that the file, and any option that is a path, is relative to.
+
+    Returns
+    -------
+    callable
+        A log-likelihood, for `Model`.
     """
     folder = Path(base_dir).resolve()
     with found(spec, folder) as function:

@@ -41,7 +41,7 @@ class Outcome:
     Parameters
     ----------
     summary
-        Entries of summary.json: nested dicts and lists of numbers, arrays, text and `Estimate`s.
+        Entries of summary.json: nested dicts and lists of numbers, arrays, text and `Estimate` objects.
     chapters
         The report.
     files

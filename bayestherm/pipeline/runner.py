@@ -67,12 +67,19 @@ def run(
 
     Parameters
     ----------
+    pipeline
+        The path of a TOML file, or a name such as "union21".
     out
         The folder for the results. The default is a new one under results/.
     supernovae
         For a pipeline of several data sets, such as `desi`: further supernovae, as a table and a covariance by name.
     options
         `engine`, `seed`, `max_time`, `pdf`, `overwrite`, `restart`, `checkpoint`, `workers`, `executor` and `progress`.
+
+    Returns
+    -------
+    Finished
+        The results, and the folder that they were written to.
     """
     further = {key: [str(Path(x).expanduser().absolute()) for x in paths] for key, paths in (supernovae or {}).items()}
     file = cobaya.read(pipeline) if cobaya.is_input(pipeline) and not further else read(pipeline, further)

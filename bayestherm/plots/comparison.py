@@ -25,7 +25,22 @@ def _names(comparison: Comparison, labels: Mapping[str, str] | None) -> tuple[st
 
 @styled
 def occam(comparison: Comparison, labels: Mapping[str, str] | None = None, *, ax: Axes | None = None) -> Axes:
-    """Each ln B of `compare.models` as a gain in fit ⟨ln L⟩ less a cost in information KL."""
+    """Each ln B of `compare.models` as a gain in fit ⟨ln L⟩ less a cost in information KL.
+
+    Parameters
+    ----------
+    comparison
+        A result of `compare.models`.
+    labels
+        Labels for the models, by name.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on. Their `figure` has `savefig`.
+    """
     if np.ndim(comparison.lam):
         raise ValueError("The Occam split is drawn for one λ. For a row of them, use bayes_factors.")
     ax, (reference, names) = axes(ax), _names(comparison, labels)
@@ -47,6 +62,8 @@ def fit_and_penalty(pairs: Mapping[str, Pair], *, ax: Axes | None = None) -> Axe
     ----------
     pairs
         Results of `Comparison.pair`, by label.
+    ax
+        Axes to draw on. The default is a new figure.
 
     Returns
     -------
@@ -81,7 +98,22 @@ def bayes_factors(
     *,
     ax: Axes | None = None,
 ) -> Axes:
-    """ln B against λ, from `compare.models(runs, lam=ladder)`, or from several such by the label of their data."""
+    """ln B against λ.
+
+    Parameters
+    ----------
+    comparison
+        A result of `compare.models(runs, lam=ladder)`, or several by the label of their data.
+    labels
+        Labels for the models, by name.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on. Their `figure` has `savefig`.
+    """
     ax, several = axes(ax), comparison if isinstance(comparison, Mapping) else {"": comparison}
     ends = []
     for data, each in several.items():

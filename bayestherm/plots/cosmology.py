@@ -20,7 +20,21 @@ BINS = 12
 def hubble(supernovae: Supernovae, run: Run, *, ax: Any = None) -> Any:
     """Distance moduli with the run's best fit; below, the residuals and the 68% band of the posterior.
 
-    Any offset in magnitude is taken out of the data, and calibrators are left out. Returns the two axes.
+    Any offset in magnitude is taken out of the data, and calibrators are left out.
+
+    Parameters
+    ----------
+    supernovae
+        The likelihood, which holds the data.
+    run
+        A run of a model that uses it.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    array of Axes
+        The upper panel and the lower.
     """
     state = run.at()
     if not state.supported or not set(supernovae.parameters) <= {*run.names, *run.fixed}:

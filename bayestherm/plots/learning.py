@@ -18,9 +18,21 @@ __all__ = ["capacity", "complexity", "influence", "model_probabilities"]
 
 @styled
 def capacity(curves: Curves | Mapping[str, Curves], exact: Solvable | None = None, *, ax: Axes | None = None) -> Axes:
-    """The learning capacity against N, for one result of `learning.curves` or several by label, with K/2 marked.
+    """The learning capacity against N, with K/2 marked.
 
-    `exact` adds the finite differences of a closed form as a line.
+    Parameters
+    ----------
+    curves
+        A result of `learning.curves`, or several by label.
+    exact
+        A closed form, whose finite differences are drawn as a line.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on. Their `figure` has `savefig`.
     """
     ax, named = axes(ax), curves if isinstance(curves, Mapping) else {"simulated": curves}
     for label, curve in named.items():
@@ -41,7 +53,22 @@ def capacity(curves: Curves | Mapping[str, Curves], exact: Solvable | None = Non
 
 @styled
 def complexity(models: Mapping[str, Solvable], sizes: ArrayLike | None = None, *, ax: Axes | None = None) -> Axes:
-    """The effective complexity of closed-form models, by label, against N (by default from 1 to 1,000)."""
+    """The effective complexity against N.
+
+    Parameters
+    ----------
+    models
+        Closed-form models, by label.
+    sizes
+        The values of N. The default is from 1 to 1,000.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on. Their `figure` has `savefig`.
+    """
     ax, n = axes(ax), np.geomspace(1, 1000, 91) if sizes is None else np.asarray(sizes)
     for label, model in models.items():
         value = model.effective_complexity(n).value
@@ -54,7 +81,22 @@ def complexity(models: Mapping[str, Solvable], sizes: ArrayLike | None = None, *
 
 @styled
 def influence(result: LeaveOneOut, x: ArrayLike | None = None, xlabel: str = "", *, ax: Axes | None = None) -> Axes:
-    """Each datum's influence against x (by default its index). The five largest are marked with their indices."""
+    """Each datum's influence. The five largest are marked with their indices.
+
+    Parameters
+    ----------
+    result
+        From `learning.analyse` or `learning.leave_one_out`.
+    x, xlabel
+        A position for each datum, by default its index, and the label of that axis.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on. Their `figure` has `savefig`.
+    """
     ax, where = axes(ax), np.arange(result.size) if x is None else np.asarray(x)
     value, top = result.influence.value, result.most_influential()
     ax.plot(where, value, ".", rasterized=result.size > 5000)
@@ -68,7 +110,22 @@ def influence(result: LeaveOneOut, x: ArrayLike | None = None, xlabel: str = "",
 
 @styled
 def model_probabilities(panels: Mapping[str, Estimate], models: Sequence[str], *, ax: Any = None) -> Any:
-    """Matrices, by title, of the mean probability of each model (column) given data from each model (row)."""
+    """Matrices, by title, of the mean probability of each model (column) given data from each model (row).
+
+    Parameters
+    ----------
+    panels
+        The matrices by title, as from `learning.lindley_bartlett`.
+    models
+        The names of the rows and columns.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    array of Axes
+        One for each matrix.
+    """
     size = (0.9 + 0.8 * PANEL[0] * len(panels), 1.2 * PANEL[1])
     ax, names = axes(ax, columns=len(panels), sharey=True, figsize=size), [text(name) for name in models]
     for panel, (title, matrix) in zip(np.ravel(ax), panels.items(), strict=True):

@@ -78,6 +78,10 @@ def corner(
         Also draw the Gaussian with the first run's mean and covariance.
     most
         Choose no more than so many of the parameters, in the same way.
+    T, lam
+        The state to draw.
+    ax
+        Axes to draw on. The default is a new figure.
 
     Returns
     -------
@@ -131,6 +135,13 @@ def marginals(
 
     A vector of more than 12 gets one wide panel, with the median and the 68% and 95% intervals of each element. So do
     more than 24 parameters that are numbered, as b0, b1, ….
+
+    Parameters
+    ----------
+    runs, names, truths, labels, T, lam
+        As for `corner`.
+    ax
+        Axes to draw on. The default is a new figure.
 
     Returns
     -------

@@ -22,6 +22,18 @@ def power_scaling(result: PowerScaling, *, ax: Axes | None = None) -> Axes:
     """Each parameter's two scores from `sensitivity.power_scaling`, beside the threshold.
 
     Of more than 20 parameters, those most sensitive to the prior are drawn.
+
+    Parameters
+    ----------
+    result
+        From `sensitivity.power_scaling`.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on. Their `figure` has `savefig`.
     """
     most = sorted(result.prior, key=lambda name: -np.nan_to_num(result.prior[name].value))[:MOST_ROWS]
     names = [name for name in result.prior if name in most]
@@ -39,7 +51,22 @@ def power_scaling(result: PowerScaling, *, ax: Axes | None = None) -> Axes:
 
 @styled
 def prior_width(widths: ArrayLike, log_bayes: Estimate, xlabel: str = "", *, ax: Axes | None = None) -> Axes:
-    """ln B against the width of a prior: the result of `sensitivity.prior_scan`, less another model's ln Z."""
+    """ln B against the width of a prior.
+
+    Parameters
+    ----------
+    widths, xlabel
+        The widths, and the label of their axis.
+    log_bayes
+        The result of `sensitivity.prior_scan`, less another model's ln Z.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on. Their `figure` has `savefig`.
+    """
     ax = band(widths, log_bayes, ax=axes(ax), marker="o", markersize=2.5)
     ax.axhline(0, color=GREY, linewidth=0.8, zorder=0)
     ax.set(xlabel=text(xlabel) or "width of the prior", ylabel=r"$\ln B$")
@@ -49,7 +76,20 @@ def prior_width(widths: ArrayLike, log_bayes: Estimate, xlabel: str = "", *, ax:
 
 @styled
 def pareto_k(result: LeaveOneOut, *, ax: Axes | None = None) -> Axes:
-    """Each datum's Pareto k against its index, with the limit of 0.7. Those that were refitted are ringed."""
+    """Each datum's Pareto k against its index, with the limit of 0.7. Those that were refitted are ringed.
+
+    Parameters
+    ----------
+    result
+        From `learning.analyse` or `learning.leave_one_out`.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on. Their `figure` has `savefig`.
+    """
     ax, shapes = axes(ax), np.where(np.isfinite(result.pareto_k), result.pareto_k, np.nan)
     ax.plot(shapes, ".", rasterized=result.size > 5000)
     refitted = [dropped[0] for dropped in result.refitted if len(dropped) == 1]

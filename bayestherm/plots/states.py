@@ -78,7 +78,22 @@ def _say_empty(ax: Axes) -> None:
 
 @styled
 def curve(states: States, quantity: str = "entropy", *, ax: Axes | None = None) -> Axes:
-    """Any quantity of a row of states, such as `run.at(T=ladder)`, or of several rows by label."""
+    """Any quantity along a row of states.
+
+    Parameters
+    ----------
+    states
+        A row of states, such as `run.at(T=ladder)`, or several rows by label.
+    quantity
+        The name of an attribute of `State`.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on. Their `figure` has `savefig`.
+    """
     label, ax = _label(quantity), axes(ax)
     for k, (name, state) in enumerate(_named(states).items()):
         band(_abscissa(state)[1], getattr(state, quantity), ax=ax, **_line(k, name))
@@ -87,7 +102,22 @@ def curve(states: States, quantity: str = "entropy", *, ax: Axes | None = None) 
 
 @styled
 def curves(states: States, quantities: Sequence[str], *, ax: Any = None) -> Any:
-    """A `curve` for each quantity, side by side. Returns a row of axes."""
+    """A `curve` for each quantity, side by side.
+
+    Parameters
+    ----------
+    states
+        A row of states, such as `run.at(T=ladder)`, or several rows by label.
+    quantities
+        Names of attributes of `State`.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    array of Axes
+        One for each quantity.
+    """
     panels = np.ravel(axes(ax, 1, len(quantities)))
     for panel, quantity in zip(panels, quantities, strict=True):
         curve(states, quantity, ax=panel)
@@ -96,7 +126,20 @@ def curves(states: States, quantities: Sequence[str], *, ax: Any = None) -> Any:
 
 @styled
 def evidence(states: States, *, ax: Any = None) -> Any:
-    """ln Z along a row of states. With several rows, a second panel shows how each differs from the first."""
+    """ln Z along a row of states. With several rows, a second panel shows how each differs from the first.
+
+    Parameters
+    ----------
+    states
+        A row of states, such as `run.at(T=ladder)`, or several rows by label.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    Axes or array of Axes
+        The panels.
+    """
     named = _named(states)
     first = next(iter(named.values()))
     quantity = "log_z" if first.run.normalised else "relative_log_z"
@@ -113,7 +156,22 @@ def evidence(states: States, *, ax: Any = None) -> Any:
 
 @styled
 def entropy(states: States, gaussian: Approximation | None = None, *, ax: Axes | None = None) -> Axes:
-    """S(T), beside that of a Gaussian from `thermo.moment_matched`: whole, and cut to the bounds of the prior."""
+    """S(T), beside that of a Gaussian from `thermo.moment_matched`: whole, and cut to the bounds of the prior.
+
+    Parameters
+    ----------
+    states
+        A row of states, such as `run.at(T=ladder)`, or several rows by label.
+    gaussian
+        A result of `thermo.moment_matched`.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on. Their `figure` has `savefig`.
+    """
     ax, first = curve(states, "entropy", ax=axes(ax)), next(iter(_named(states).values()))
     if gaussian is not None:
         band(first.T, gaussian.at(first.T).entropy, ax=ax, color="black", linewidth=1, linestyle="--", label="Gaussian")
@@ -126,7 +184,22 @@ def entropy(states: States, gaussian: Approximation | None = None, *, ax: Axes |
 
 @styled
 def n_eff(states: States, differences: Differences | None = None, *, ax: Axes | None = None) -> Axes:
-    """n_eff from cumulants, beside the number of parameters and any values from `thermo.differences`."""
+    """n_eff from cumulants, beside the number of parameters and any values from `thermo.differences`.
+
+    Parameters
+    ----------
+    states
+        A row of states, such as `run.at(T=ladder)`, or several rows by label.
+    differences
+        A result of `thermo.differences`.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on. Their `figure` has `savefig`.
+    """
     ax, first = curve(states, "n_eff", ax=axes(ax)), next(iter(_named(states).values()))
     count = len(first.run.parameters)
     ax.axhline(count, color=GREY, linewidth=0.8, zorder=0, label=f"$n = {count}$")
@@ -139,7 +212,20 @@ def n_eff(states: States, differences: Differences | None = None, *, ax: Axes | 
 
 @styled
 def update(states: States, *, ax: Any = None) -> Any:
-    """From prior to posterior along λ: S and KL, and below them their slopes in ln λ. Returns 2 × 2 axes."""
+    """From prior to posterior along λ: S and KL, and below them their slopes in ln λ.
+
+    Parameters
+    ----------
+    states
+        A row of states such as `run.at(lam=ladder)`, or several rows by label.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    array of Axes
+        Shape (2, 2).
+    """
     panels = np.reshape(axes(ax, 2, 2, sharex=True, figsize=(7.4, 5.0)), (2, 2))
     for (top, bottom), quantity, slope in zip(panels.T, ("entropy", "kl"), ("ds_dlam", "dkl_dlam"), strict=True):
         curve(states, quantity, ax=top).set_xlabel("")
@@ -151,7 +237,22 @@ def update(states: States, *, ax: Any = None) -> Any:
 
 @styled
 def plane(state: State, quantities: Sequence[str] = ("entropy", "n_eff"), *, ax: Any = None) -> Any:
-    """Maps over a grid such as `run.at(T=T[:, None], lam=lam)`. Unsupported states are grey. Returns a row of axes."""
+    """Maps over T and λ. Unsupported states are grey.
+
+    Parameters
+    ----------
+    state
+        A grid of states, such as `run.at(T=T[:, None], lam=lam)`.
+    quantities
+        Names of attributes of `State`.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    array of Axes
+        One for each quantity.
+    """
     quantities = [quantities] if isinstance(quantities, str) else quantities
     if len(state.shape) != 2 or min(state.shape) < 2 or not np.all(state.lam > 0):
         raise ValueError("A map needs a grid of states with λ > 0, such as run.at(T=T[:, None], lam=lam).")

@@ -72,7 +72,22 @@ def axes(ax: Any = None, rows: int = 1, columns: int = 1, **options: Any) -> Any
 
 @styled
 def band(x: ArrayLike, y: Estimate | ArrayLike, *, ax: Axes | None = None, **line: Any) -> Axes:
-    """A curve with a band of one standard error, and gaps where it is not finite. Options go to `Axes.plot`."""
+    """A curve with a band of one standard error, and gaps where it is not finite.
+
+    Parameters
+    ----------
+    x, y
+        The points of the curve. `y` may be an `Estimate`.
+    ax
+        Axes to draw on. The default is a new figure.
+    line
+        Passed to `Axes.plot`.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on. Their `figure` has `savefig`.
+    """
     ax = axes(ax)
     value, error = _finite(y)
     (curve,) = ax.plot(x, value, **line)

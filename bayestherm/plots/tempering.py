@@ -20,7 +20,20 @@ SHARES = np.linspace(0, 1, 101)
 
 @styled
 def gaussian_system(system: GaussianSystem, *, ax: Any = None) -> Any:
-    """One state of the Gaussian system as T and then J are scaled, and its four potentials. Returns a row of 3 axes."""
+    """One state of the Gaussian system as T and then J are scaled, and its four potentials.
+
+    Parameters
+    ----------
+    system
+        One state.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    array of Axes
+        A row of 3.
+    """
     if system.log_z.shape:
         raise ValueError("Draw one state of the Gaussian system, not an array of them.")
     heated, pulled, potentials = panels = np.ravel(axes(ax, 1, 3))
@@ -54,9 +67,20 @@ def _outline(ax: Axes, system: GaussianSystem, **line: Any) -> None:
 
 @styled
 def processes(transitions: Mapping[str, Transition], *, ax: Any = None) -> Any:
-    """Processes of the Gaussian system by label: in the (S, T) plane, and their heat and work. Returns a row of axes.
+    """Processes of the Gaussian system by label: in the (S, T) plane, and their heat and work.
 
-    Give each an array of end states, such as `system.isobaric(T=np.linspace(1, 2))`, to trace its path.
+    Parameters
+    ----------
+    transitions
+        The processes by label. Give each an array of end states, such as `system.isobaric(T=np.linspace(1, 2))`, to
+        trace its path.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    array of Axes
+        A row of panels.
     """
     plane, balance = panels = np.ravel(axes(ax, 1, 2))
     for k, (name, process) in enumerate(transitions.items()):
@@ -79,7 +103,20 @@ def processes(transitions: Mapping[str, Transition], *, ax: Any = None) -> Any:
 
 @styled
 def work(result: Switch, *, ax: Axes | None = None) -> Axes:
-    """The forward work and minus the reverse work of a `thermo.switch`. By Crooks's relation they cross at ΔG."""
+    """The forward work and minus the reverse work of a `thermo.switch`. By Crooks's relation they cross at ΔG.
+
+    Parameters
+    ----------
+    result
+        From `thermo.switch`.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on. Their `figure` has `savefig`.
+    """
     ax = axes(ax)
     samples = {"forward, $W$": result.forward_work, "reverse, $-W$": -result.reverse_work}
     edges = _edges(np.concatenate(list(samples.values())))
@@ -103,7 +140,20 @@ def _edges(values: Array) -> Array:
 
 @styled
 def dissipation(results: Sequence[Switch], *, ax: Axes | None = None) -> Axes:
-    """The dissipation of switches at several speeds, beside the limit TΛ²/2K of perfect mixing."""
+    """The dissipation of switches at several speeds, beside the limit TΛ²/2K of perfect mixing.
+
+    Parameters
+    ----------
+    results
+        From `thermo.switch`, with different numbers of steps.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on. Their `figure` has `savefig`.
+    """
     if not results:
         raise ValueError("Give at least one result of thermo.switch.")
     ax, results = axes(ax), sorted(results, key=lambda result: result.steps)
@@ -123,7 +173,20 @@ def dissipation(results: Sequence[Switch], *, ax: Axes | None = None) -> Axes:
 
 @styled
 def non_gaussianity(results: NonGaussianity | Mapping[str, NonGaussianity], *, ax: Axes | None = None) -> Axes:
-    """n − n_eff against T as sampled, with its first order dashed. Several results go by label."""
+    """n − n_eff against T as sampled, with its first order dashed.
+
+    Parameters
+    ----------
+    results
+        A result of `thermo.non_gaussianity`, or several by label.
+    ax
+        Axes to draw on. The default is a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on. Their `figure` has `savefig`.
+    """
     ax, named = axes(ax), results if isinstance(results, Mapping) else {"sampled": results}
     for k, (name, result) in enumerate(named.items()):
         band(result.T, result.sampled, ax=ax, color=COLOURS[k % len(COLOURS)], label=text(name))

@@ -52,6 +52,13 @@ class Estimate:
 
     Arithmetic, indexing and `propagate` keep correlations, so the difference of two states of one run
     has its true error, which is often far smaller than either's.
+
+    Attributes
+    ----------
+    value
+        A number or an array.
+    shifts
+        The replicates behind `error`.
     """
 
     value: Any
@@ -168,7 +175,26 @@ def _text(value: float, error: float, spec: str) -> str:
 
 
 def propagate(function: Callable[..., ArrayLike], *inputs: Estimate) -> Estimate:
-    """Apply a function of plain numbers or arrays to estimates, and to each of their replicates."""
+    """Apply a function of plain numbers or arrays to estimates, and to each of their replicates.
+
+    Parameters
+    ----------
+    function
+        Takes one number or array for each input.
+    inputs
+        The estimates. Those from one run keep their correlation.
+
+    Returns
+    -------
+    Estimate
+        The function's value, with its error.
+
+    Examples
+    --------
+    >>> log_z = bt.Estimate.quoted(0.0, 0.01)
+    >>> print(bt.propagate(np.exp, log_z))
+    1.000 ± 0.010
+    """
     value = np.asarray(function(*(x.value for x in inputs)), dtype=float)
     counts = {source: shifts.shape[-1] for x in inputs for source, shifts in x.shifts.items()}
 

@@ -29,7 +29,21 @@ _ARRAYS = {"theta": "theta", "log_l": "log_l", "log_prior": "log_prior", "log_we
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Run(Printable, Record):
-    """The result of sampling, whichever engine made it."""
+    """The result of sampling, whichever engine made it. `at` gives its states, and `save` writes it to a file.
+
+    Attributes
+    ----------
+    theta
+        The points, shape (n, d), with a column for each of `names`.
+    log_l, log_prior, log_weight
+        ln L, ln π and ln of the volume that each point stands for. `State.weights` gives their probabilities.
+    derived
+        The values of each derived parameter at the points, by name.
+    support, fault
+        The states that the run was made for, and why it has no result if it has none.
+    calls, engine, seed, settings, diagnostics
+        How it was made.
+    """
 
     def at(
         self, T: ArrayLike = 1.0, lam: ArrayLike = 1.0, J: Sources = None, measure: str = "flat", *, quiet: bool = False
@@ -46,6 +60,20 @@ class Run(Printable, Record):
             "flat" for dⁿθ, or "covolume" for Jeffreys' √det F dⁿθ.
         quiet
             Do not warn of unsupported states. They are NaN all the same.
+
+        Returns
+        -------
+        State
+            Its quantities, such as `log_z` and `entropy`, have the shape that the arrays broadcast to.
+
+        Examples
+        --------
+        >>> model = bt.Model(lambda x: -x[0] ** 2 / 2, {"x": stats.norm()})
+        >>> run = bt.sample(model, seed=1)
+        >>> run.at(T=[1, 2, 4]).entropy.shape
+        (3,)
+        >>> print(f"{run.at().entropy.value:.1f}")
+        1.1
         """
         return State(self, T, lam, J, measure, quiet)
 
@@ -105,6 +133,8 @@ class Run(Printable, Record):
 
         Parameters
         ----------
+        path
+            The file to write.
         covolume
             Whether to evaluate the model's Fisher matrix at every point, so that the file gives the covolume without
             the model. By default that is done, except for a `GaussianNoise` that has no `chunk_size`, which may be
@@ -144,7 +174,20 @@ class Run(Printable, Record):
 
 
 def load(path: str | os.PathLike[str], model: Model | None = None) -> Run:
-    """Read a run file. `run.at` needs no model; give one for analyses that call the likelihood."""
+    """Read a run file.
+
+    Parameters
+    ----------
+    path
+        A file that `Run.save` wrote.
+    model
+        The model that was sampled. `run.at` needs none; give it for analyses that call the likelihood.
+
+    Returns
+    -------
+    Run
+        As it was saved.
+    """
     header, arrays = storage.read(path)
 
     def group(name: str) -> dict[str, Array]:

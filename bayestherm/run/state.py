@@ -360,7 +360,7 @@ class State(Printable):
 
     @cached_property
     def weights(self) -> Array:
-        """The probability of each of the run's points: shape (*states, points)."""
+        """The probability of each of the run's points, on an axis after those of the states."""
         weight = np.concatenate([block.weight for block in self._all])
         weight /= np.where(self._good, weight.sum(1), np.nan)[:, None]
         return weight.reshape(*self.shape, -1)

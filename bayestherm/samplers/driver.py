@@ -47,6 +47,8 @@ def sample(
 
     Parameters
     ----------
+    model
+        The likelihood and its priors.
     engine
         "adaptive", "emcee" or "dynesty".
     seed
@@ -71,6 +73,18 @@ def sample(
         Show calls, ln Z and the time left on stderr. By default only long runs in a terminal or notebook do.
     options
         Settings of the engine.
+
+    Returns
+    -------
+    Run
+        Weighted points. `run.at()` is the posterior, with ln Z, and `run.at(T=2)` another state.
+
+    Examples
+    --------
+    >>> model = bt.Model(lambda x: -x[0] ** 2 / 2, {"x": stats.norm()})
+    >>> run = bt.sample(model, seed=1)
+    >>> print(f"{run.at().log_z.value:.1f}")  # −½ ln 2
+    -0.3
     """
     if not isinstance(model, Model):
         raise TypeError("bt.sample takes a model: bt.Model(log_likelihood, priors).")
@@ -95,10 +109,27 @@ def extend(
     progress: bool | None = None,
     **options: Any,
 ) -> Run:
-    """Take an adaptive run to a finer precision or a wider range, keeping its points. Returns a new run.
+    """Take an adaptive run to a finer precision or a wider range, keeping its points.
 
-    `T` and `lam` add a rectangle to the range, and `max_calls` counts the new calls only. A loaded run needs `model`.
-    A model whose likelihood or prior is not the run's is refused.
+    Parameters
+    ----------
+    run
+        A run of the adaptive engine.
+    model
+        Needed for a loaded run. One whose likelihood or prior is not the run's is refused.
+    T, lam
+        A rectangle of states to add to the range.
+    precision
+        The error wanted on ln Z. The default is the run's own.
+    max_calls
+        The most new likelihood calls to spend.
+    max_time, workers, executor, checkpoint, progress, options
+        As for `sample`.
+
+    Returns
+    -------
+    Run
+        A new run. The old one is unchanged.
     """
     model = run.require_model(model, "Extending a run")
     if not run.resume:

@@ -110,6 +110,18 @@ def moment_matched(run: Run, lam: float = 1.0) -> Approximation:
 
     `.at(T)` gives its thermodynamics in closed form, `.differenced(T)` by finite differences,
     and `.cut(T)` inside the bounds of the prior. A run without a normalisation is taken to have Z = 1.
+
+    Parameters
+    ----------
+    run
+        A run that supports this λ at T = 1.
+    lam
+        The power λ of the likelihood.
+
+    Returns
+    -------
+    Approximation
+        The Gaussian, with its entropy and evidence.
     """
     state = run.at(1.0, float(lam))
     if any(p.kind == "periodic" for p in run.parameters) and state.supported:
@@ -126,10 +138,19 @@ def laplace(run: Run, lam: float = 1.0, *, model: Model | None = None, **executi
 
     Parameters
     ----------
+    run
+        A run, whose points start the search for the mode.
+    lam
+        The power λ of the likelihood.
     model
         Needed for a loaded run.
     execution
         `workers`, `executor` and `progress`, as in `bt.sample`.
+
+    Returns
+    -------
+    Approximation
+        As from `moment_matched`.
     """
     model, n = run.require_model(model, "The Laplace approximation"), len(run.parameters)
     with Evaluator(model, **execution) as evaluator:

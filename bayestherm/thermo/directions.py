@@ -57,10 +57,17 @@ def degeneracy(
     Parameters
     ----------
     source
-        A model or a run. A loaded run needs `model` too.
+        A model or a run.
     at
         The free parameters, in order or by name. By default a few points are tried, the run's best or some near the
         middle of the prior, and the first of highest rank is reported, so that an accident of one point is not.
+    model
+        Needed for a loaded run.
+
+    Returns
+    -------
+    Degeneracy
+        The point, the singular values there, and the directions that the data leave free.
     """
     model = source.require_model(model, "The degeneracy diagnostic") if isinstance(source, Run) else source
     if not isinstance(model, Model) or not model.prior.dim:

@@ -21,7 +21,21 @@ def renyi(
 ) -> Estimate:
     """The Rényi entropy ln ∫ p^α dμ / (1 − α), as the q-derivative −[G(T/α) − G(T)]/(T/α − T).
 
-    Arrays broadcast, and α = 1 gives Shannon's entropy. The run must support the temperature T/α.
+    Arrays broadcast, and α = 1 gives Shannon's entropy.
+
+    Parameters
+    ----------
+    run
+        A run that supports both T and T/α.
+    alpha
+        The order α.
+    T, lam, J, measure
+        As for `Run.at`.
+
+    Returns
+    -------
+    Estimate
+        In nats, with the shape that the arrays broadcast to.
     """
     order = np.asarray(alpha, dtype=float)
     if not np.all((order > 0) & (order < np.inf)):
@@ -50,6 +64,18 @@ def surprise(run: Run, T: ArrayLike = 1.0, measure: str = "flat") -> Surprise:
 
     It is the state at temperature 2T/(1 + T²) and λ = 2/(1 + T²), which the run must support.
     The prior is normalised in the chosen measure first.
+
+    Parameters
+    ----------
+    run
+        A run with a proper prior.
+    T, measure
+        As for `Run.at`.
+
+    Returns
+    -------
+    Surprise
+        ln Z_s and its entropy, with the shape of `T`.
     """
     T = np.asarray(T, dtype=float)[()]
     if not run.proper:

@@ -60,12 +60,21 @@ def non_gaussianity(
 
     Parameters
     ----------
+    run
+        A run that supports these temperatures.
     T
-        Any array. `lam` and `J` are those of one state.
+        Any array of temperatures.
+    lam, J, measure
+        Those of one state, as for `Run.at`.
     model
         Needed for a loaded run.
     execution
         `workers`, `executor` and `progress`, as in `bt.sample`.
+
+    Returns
+    -------
+    NonGaussianity
+        The coefficient c₁, and the sampled n − n_eff at each T.
     """
     model = run.require_model(model, "The expansion about the mode")
     state = run.at(T, float(lam), J, measure)
@@ -118,7 +127,24 @@ def _first_order(frame: Frame, step: float, covolume: bool) -> float:
 
 
 def even_term(order: int, derivative: ArrayLike, variance: ArrayLike = 1.0, T: ArrayLike = 1.0) -> Estimate:
-    """The leading n − n_eff of Φ = θ²/2V + C θ^k/k!, for even k: ½ k(k − 2) (k − 1)!!/k! · C V^(k/2) T^(k/2 − 1)."""
+    """The leading n − n_eff of Φ = θ²/2V + C θ^k/k!, for even k: ½ k(k − 2) (k − 1)!!/k! · C V^(k/2) T^(k/2 − 1).
+
+    Parameters
+    ----------
+    order
+        k.
+    derivative
+        C, the k-th derivative of Φ at its minimum.
+    variance
+        V.
+    T
+        The temperature.
+
+    Returns
+    -------
+    Estimate
+        Exact, with the shape that the arrays broadcast to.
+    """
     if order not in range(4, 101, 2):
         raise ValueError(f"The order must be an even number from 4 to 100, not {order!r}.")
     half = int(order) // 2

@@ -173,7 +173,22 @@ def normal_posterior(
     J: ArrayLike = 0.0,
     measure: str = "flat",
 ) -> NormalPosterior:
-    """ln L = −½ (θ − peak)ᵀF(θ − peak) under a normal prior, in closed form at any (T, λ, J). Arrays broadcast."""
+    """ln L = −½ (θ − peak)ᵀF(θ − peak) under a normal prior, in closed form at any (T, λ, J). Arrays broadcast.
+
+    Parameters
+    ----------
+    fisher, peak
+        The matrix F, shape (d, d), and the point of highest likelihood, shape (d,).
+    prior_mean, prior_covariance
+        Shapes (d,) and (d, d).
+    T, lam, J, measure
+        As for `Run.at`.
+
+    Returns
+    -------
+    NormalPosterior
+        The exact thermodynamics of each state.
+    """
     if measure not in MEASURES:
         raise ValueError(unknown("measure", measure, MEASURES))
     F, prior = _positive_definite(fisher, "fisher"), _positive_definite(prior_covariance, "prior_covariance")

@@ -97,6 +97,21 @@ class Grand(Printable):
 def grand(
     run: Run, mu: ArrayLike, T: ArrayLike = 1.0, lam: ArrayLike = 1.0, J: Sources = None, measure: str = "flat"
 ) -> Grand:
-    """Ξ, ⟨N⟩, Ω, H_G, U_G and S_G at chemical potential `mu`. Arrays broadcast. μ = G gives ⟨N⟩ = 1."""
+    """Ξ, ⟨N⟩, Ω, H_G, U_G and S_G at chemical potential `mu`. Arrays broadcast. μ = G gives ⟨N⟩ = 1.
+
+    Parameters
+    ----------
+    run
+        A run that supports the states asked for.
+    mu
+        The chemical potential μ.
+    T, lam, J, measure
+        As for `Run.at`.
+
+    Returns
+    -------
+    Grand
+        Each quantity with the shape that the arrays broadcast to.
+    """
     state = run.at(T, lam, J, measure)
     return Grand(state.T, mu, state.log_z, state.enthalpy)

@@ -29,7 +29,7 @@ class InstantSwitch(Printable):
 
     @property
     def work(self) -> Array:
-        """W at each of the run's points: shape (*states, points)."""
+        """W at each of the run's points, on an axis after those of the states."""
         lam = np.asarray(self.end.lam)[..., None]
         return -lam * np.where(lam > 0, self.end.run.log_l, 0)
 
@@ -49,6 +49,18 @@ def instant_switch(
     """Jarzynski's equality for a jump from λ = 0 to `lam`, from the run's own points. Arrays broadcast.
 
     Where L = 0 on part of the prior, the mean work and the dissipation are infinite, but ΔG is not.
+
+    Parameters
+    ----------
+    run
+        A run that supports both λ = 0 and `lam`.
+    T, lam, J, measure
+        As for `Run.at`.
+
+    Returns
+    -------
+    InstantSwitch
+        ΔG, the mean work and the dissipation.
     """
     if not run.proper:
         raise ValueError("A switch starts from the prior, so the prior must be proper.")

@@ -80,6 +80,18 @@ def differences(run: Run, T: ArrayLike, lam: ArrayLike = 1.0, J: Sources = None,
 
     The ladder `T` may be as coarse or uneven as you like: each rung is given four close neighbours,
     which at the ends of the run's range lie on the inner side.
+
+    Parameters
+    ----------
+    run
+        A run that supports the states asked for.
+    T, lam, J, measure
+        As for `Run.at`.
+
+    Returns
+    -------
+    Differences
+        Each quantity with the shape of the states. Its `state` holds the cumulant values.
     """
     state = run.at(T, lam, J, measure)
     hotter, colder = (run.support.contains(state.T / (1 + step), np.asarray(state.lam)) for step in (-0.04, 0.04))

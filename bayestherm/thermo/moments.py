@@ -34,7 +34,21 @@ def cumulants(
 ) -> Estimate:
     """The joint cumulants T^k ∂^k ln Z/∂J^k of order k, on the last k axes. Order 1 is the mean, 2 the covariance.
 
-    `parameters` picks the names along each of those axes; the default is every free parameter.
+    Parameters
+    ----------
+    run
+        A run that supports the states asked for.
+    order
+        The order k, from 1.
+    T, lam, J, measure
+        As for `Run.at`.
+    parameters
+        The names along each of the last k axes. The default is every free parameter.
+
+    Returns
+    -------
+    Estimate
+        The shape of the states, and then k axes of parameters.
     """
     names = run.names if parameters is None else [parameters] if isinstance(parameters, str) else parameters
     for name in set(names) - set(run.names):

@@ -52,6 +52,18 @@ def path(run: Run, T: ArrayLike = 1.0, lam: ArrayLike = 1.0, J: Sources = None, 
 
     `T`, `lam` and `J` broadcast to the corners; repeat the first at the end to close a loop. Each leg is integrated
     adaptively. Heat comes from the entropy and work from the means, so the first law is a check on both.
+
+    Parameters
+    ----------
+    run
+        A run that supports every state along the path.
+    T, lam, J, measure
+        As for `Run.at`.
+
+    Returns
+    -------
+    Path
+        The heat, the work and ΔH, in total and for each of its `legs`.
     """
     corners = run.at(T, lam, J, measure)
     if len(corners.shape) != 1 or not 2 <= corners.shape[0] <= MOST_CORNERS:

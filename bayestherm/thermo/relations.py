@@ -47,6 +47,18 @@ def maxwell(run: Run, T: float = 1.0, lam: float = 1.0, J: Sources = None, measu
     """Check ∂S/∂λ = ∂⟨ln L⟩/∂T, ∂S/∂J = ∂⟨θ⟩/∂T and ∂⟨θ⟩/∂λ = ∂⟨ln L⟩/∂J at one state with λ > 0.
 
     The relations hold for any set of weighted points, so they test the arithmetic and not the sampling.
+
+    Parameters
+    ----------
+    run
+        A run that supports the states asked for.
+    T, lam, J, measure
+        As for `Run.at`.
+
+    Returns
+    -------
+    Maxwell
+        Both sides of each relation. It prints as a table.
     """
     state = run.at(T, lam, J, measure)
     if state.shape or not lam > 0:

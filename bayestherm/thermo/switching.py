@@ -88,6 +88,8 @@ def switch(
 
     Parameters
     ----------
+    model
+        A model with a proper prior.
     steps
         The number of changes of λ, equally spaced in thermodynamic length. One step is the instant switch.
         The default is 2Λ² for a path of length Λ, between 100 and 10,000.
@@ -95,10 +97,17 @@ def switch(
         How many to run in each direction.
     seed
         One seed gives one result. Without it a seed is drawn, and kept in the result.
+    T, lam
+        The temperature, and the λ at which the switch ends.
     schedule
         Your own values of λ, rising from 0. They replace `steps` and `lam`.
     execution
         `workers`, `executor` and `progress`, as in `bt.sample`.
+
+    Returns
+    -------
+    Switch
+        ΔG, the dissipation, and the work of every trajectory in both directions.
     """
     if schedule is not None:
         schedule = _checked_schedule(schedule)

@@ -12,7 +12,18 @@ from ..choice import Choice
 def desi_dr2(
     normalised: bool = True, *, cosmology: Choice = "lcdm", curvature: bool = False, physical: bool = False
 ) -> BAO:
-    """The 13 distances of DESI DR2 (DESI Collaboration 2025). See `BAO` for the arguments."""
+    """The 13 distances of DESI DR2 (DESI Collaboration 2025).
+
+    Parameters
+    ----------
+    normalised, cosmology, curvature, physical
+        As for `BAO`.
+
+    Returns
+    -------
+    BAO
+        The likelihood. Its `parameters` name what needs a prior.
+    """
     table = read_table(DATA / "desi_dr2.txt")
     z, value, quantity = table[0], table[1], table.text(2)
     covariance = read_matrix(DATA / "desi_dr2_covariance.txt", len(z))

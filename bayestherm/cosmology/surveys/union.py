@@ -29,7 +29,21 @@ def union21(
     """The 580 supernovae of Union2.1 (Suzuki et al. 2012), with independent errors and no systematics.
 
     The defaults are those of Kuntz et al. (2024): flat wCDM with H₀ = 70 and no offset, in omega_m and w0.
-    See `Supernovae` for the arguments.
+
+    Parameters
+    ----------
+    normalised, cosmology, curvature, physical, offset
+        As for `Supernovae`.
+
+    Returns
+    -------
+    Supernovae
+        The likelihood. Its `parameters` name what needs a prior.
+
+    Examples
+    --------
+    >>> bt.likelihoods.union21().parameters
+    ('omega_m', 'w0')
     """
     table = read_table(DATA / "union21.txt")
     z, mu, sigma = table[0], table[1], table[2]
@@ -52,7 +66,15 @@ def union3(
 ) -> Supernovae:
     """The 22 nodes of Union3 (Rubin et al. 2023), with their covariance and the offset integrated out.
 
-    See `Supernovae` for the arguments.
+    Parameters
+    ----------
+    normalised, cosmology, curvature, physical
+        As for `Supernovae`.
+
+    Returns
+    -------
+    Supernovae
+        The likelihood. Its `parameters` name what needs a prior.
     """
     table = read_table(DATA / "union3.txt")
     z, mu = table["zcmb"], table["mb"]
