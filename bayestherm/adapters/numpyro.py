@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from .program import Program, model_of
 from .sites import REWRITE, Site, Values
 
 Trace = Callable[[Values], Mapping[str, Any]]
+STEPS = "Sample each step's noise instead, as LocScaleReparam(0) does."
 
 # For each of NumPyro's classes, the family of a `Site` and its arguments.
 FAMILIES: dict[str, tuple[str, Callable[[Any], Sequence[Any]]]] = {
@@ -134,7 +136,7 @@ def _terms(trace: Trace, values: Values) -> tuple[Values, Values, Values]:
 
 def _sites(trace: Trace) -> list[Site]:
     """Found by tracing, so that nothing is sampled."""
-    jax, provenance = extra("jax"), extra("numpyro.ops.provenance", "numpyro")
+    jax = extra("jax")
     shapes = jax.eval_shape(lambda: {name: site["value"] for name, site in _latent(trace({})).items()})
     placeholders = {name: np.ones(x.shape) for name, x in shapes.items()}
 
@@ -145,22 +147,31 @@ def _sites(trace: Trace) -> list[Site]:
     def numbers(name: str, values: Values) -> Any:
         return describe(placeholders | dict(values))[name]
 
-    def leaves(**values: Any) -> dict[str, Any]:
+    def leaves(values: Values) -> dict[str, Any]:
         return {name: jax.tree.leaves(site["fn"]) for name, site in _latent(trace(values)).items()}
 
     def collect() -> None:
         for name, site in _latent(trace({})).items():
-            used = frozenset().union(*inputs[name])
+            used = inputs[name]
             parents = tuple(earlier.name for earlier in sites if earlier.name in used)
             find = partial(_distribution, trace, name)
             sites.append(_site(name, shapes[name].shape, parents, _unwrapped(site["fn"]), find, partial(numbers, name)))
             if used - set(parents):
-                raise sites[-1].refusal(f"depends on its own or later values, as in a scan. {REWRITE}")
+                raise sites[-1].refusal(f"depends on its own or later values, as in a scan. {STEPS}")
 
     sites: list[Site] = []
-    inputs = provenance.eval_provenance(leaves, **shapes)
+    inputs = _dependencies(leaves, shapes)
     jax.eval_shape(collect)
     return sites
+
+
+def _dependencies(function: Callable[[Values], Values], shapes: Values) -> dict[str, set[str]]:
+    """For each entry of the result, the inputs that it needs. NumPyro's own provenance cannot see into a scan."""
+    jax, prune = extra("jax"), extra("jax.interpreters.partial_eval", "numpyro").dce_jaxpr
+    program, results = jax.make_jaxpr(function, return_shape=True)(dict(shapes))
+    owners = [path[0].key for path, _ in jax.tree.leaves_with_path(results)]
+    used = {name: prune(program.jaxpr, [owner == name for owner in owners])[1] for name in results}
+    return {name: set(compress(sorted(shapes), flags)) for name, flags in used.items()}  # JAX sorts a dict's keys
 
 
 def _distribution(trace: Trace, name: str) -> Any:

@@ -230,6 +230,25 @@ def test_data_that_also_serve_in_single_precision_keep_their_digits():
     assert log_l == pytest.approx(stats.norm.logpdf(data).sum(), abs=1e-13)
 
 
+def test_a_state_space_model_in_a_scan():
+    from numpyro.contrib.control_flow import scan
+
+    def model(data):
+        def step(level, datum):
+            level = level + numpyro.sample("noise", dist.Normal(drift, 2.0))
+            numpyro.sample("y", dist.Normal(level), obs=datum)
+            return level, None
+
+        drift = numpyro.sample("drift", dist.Normal())
+        scan(step, 0.0, data)
+
+    data, time = np.array([1.0, -2, 3]), np.arange(1, 4)
+    exact = stats.multivariate_normal.logpdf(
+        data, cov=np.outer(time, time) + 4 * np.minimum.outer(time, time) + np.eye(3)
+    )
+    assert_within(bt.sample(bt.from_numpyro(model, data), seed=1, lam=1, precision=0.02).at().log_z, exact, 0.025)
+
+
 def subsampled(sample):
     with numpyro.plate("batch", 10, subsample_size=2):
         sample("x", dist.Normal())
