@@ -34,8 +34,8 @@ class Tuning:
     """The most that Laplace approximations of left-out modes add to a proposal. When hot, they overstate their mass."""
     least_mode_share: float = 1e-3
     """A mode with less of an ensemble's mass changes ln Z by less than any error that is quoted."""
-    cheap_calls_per_parameter: int = 3800
-    cheap_calls: int = 17_000
+    cheap_calls_per_parameter: int = 3500
+    cheap_calls: int = 16_000
     """A run within both these limits is trivially cheap, and spends what is left on the search."""
     cheap_work: float = 6e7
     """So is this much fitting and scoring, which takes about a second."""
@@ -66,6 +66,8 @@ class Tuning:
     # ---- The final draws
     least_posterior_draws: int = 2500
     """Quasi-random points settle ln Z with fewer, but not the means, limits and contours that users look at next."""
+    least_tail_points: float = 20.0
+    """The effective points in the outer end of each coordinate. Weights that grow outwards go on doing so unseen."""
     covolume_draws: int = 8192
     """From the prior, where a study of temperature will want the covolume, whose weights are very uneven there."""
 
@@ -122,7 +124,7 @@ class Tuning:
     """Limits on the components, on those split at once, on the lightest kept, and on the first guess at a split."""
 
     # ---- Ridges that a proposal has lost
-    intricate: int = 6
+    intricate: int = 8
     """The fitted components from which a poor proposal is checked against points all over the ridges."""
     ridge_points: int = 64
     ridge_steps: int = 25
@@ -164,7 +166,7 @@ class Tuning:
 
     def effort(self, precision: float) -> float:
         """The share of the usual search that goes with a precision."""
-        return min(self.usual_precision / precision, 1.0) ** 0.5
+        return min(self.usual_precision / precision, 1.0) ** 0.7
 
 
 TUNING = Tuning()

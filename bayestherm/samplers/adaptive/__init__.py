@@ -81,7 +81,7 @@ def _with_maps(search: Search, request: Request, start: Run | None, earlier: Run
         known = len(search.modes)
         with suppress(OutOfCalls):  # a finished run must not be lost to a last look
             spare = attempt.cheap_calls - evaluator.calls + search.climbing_calls
-            least = np.clip(evaluator.calls / 10, TUNING.survey_points / 2, attempt.cheap_calls)
+            least = np.clip(evaluator.calls / 20, attempt.cheap_calls / 20, attempt.cheap_calls)
             search.around(boost * max(spare, least))
         lacking = beginning.lacks_modes(attempt.exploration, trainer, known)
         if not lacking:

@@ -137,8 +137,8 @@ class Loop:
         production = self.production
         if not any(len(chunk.points) for chunk in production.chunks):
             raise OutOfCalls
-        weighing, exponents = production.weigh(), np.array([stop.exponents for stop in stops])
-        diagnostics = judge(weighing, exponents, self.evaluator.model, self.precision, self.studied)
+        weighing = production.weigh()
+        diagnostics = judge(weighing, stops, self.evaluator.model, self.precision, self.studied)
         unmixed = np.array([not stream.mixed for stream in production.streams])
         doubtful = diagnostics.relief @ unmixed > 0.1
         excess = np.where(doubtful, np.maximum(diagnostics.excess, 2), diagnostics.excess)

@@ -111,7 +111,10 @@ class Search(Multistart):
             self._search_forest(rugged)
 
     def _search_forest(self, rugged: Array) -> None:
-        """As in a periodogram. Ever larger rounds redraw a rugged coordinate and one other, until one finds nothing."""
+        """As in a periodogram. Ever larger rounds redraw a rugged coordinate and one other.
+
+        They end when the best peak has stood alone through a round. Among equals, a higher one may well be missing.
+        """
         size, most = TUNING.survey_points * len(rugged), self._size(TUNING.cheap_calls * self.space.dim)
         # A phase is the likeliest to have to change with a frequency.
         others = np.arange(self.space.dim)
@@ -121,10 +124,18 @@ class Search(Multistart):
             z, fresh, rows = np.tile(self._best(), (count, 1)), self._from_prior(count), np.arange(count)
             for axes in (self.rng.choice(rugged, count), self.rng.choice(partners, count)):
                 z[rows, axes] = fresh[rows, axes]
-            found = self._climb_highest(self.space.points(z, cut=False), max(count, TUNING.climb_calls))
-            if not (found.posterior.log_mass > before + np.log(TUNING.least_mode_share)).any():
+            self._climb_highest(self.space.points(z, cut=False), np.clip(count // 2, TUNING.climb_calls, TUNING.cheap_calls))
+            if self.modes.posterior.log_mass.max() < before + 1 and not self._has_rival(rugged):
                 return
             size *= 2
+
+    def _has_rival(self, rugged: Array) -> bool:
+        """Whether a mode elsewhere along these axes comes near the best in mass."""
+        laplace = self.modes.posterior
+        width = np.linalg.norm(laplace.root, axis=2)[:, rugged]
+        gap = self.space.coordinates.wrap(self.modes.peaks.z - self._best())[:, rugged]
+        apart = (np.abs(gap) > TUNING.shell[0] * (width + width[laplace.log_mass.argmax()])).any(1)
+        return bool((apart & (laplace.log_mass > laplace.log_mass.max() + 2 * np.log(TUNING.least_mode_share))).any())
 
     def _best(self) -> Array:
         return self.modes.peaks.z[self.modes.posterior.log_mass.argmax()]

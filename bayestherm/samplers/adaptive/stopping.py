@@ -6,17 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Array, effective_size
 from ...inference.tuning import TUNING
 from ...model import Model
 from ...run import Run
 from ...run.estimate import Estimate
 from ...run.record import Support
+from ...run.reliability import EXPLORED, LEAST_DOMINANCE, TRUNCATED_SHARE
 from ...run.state import State
 from .production import Weighing
+from .rung import Stop
 
 AIM = 0.94  # of the variance allowed: the errors between the checks, and next time, should be within it too
 HEAVY = 0.02  # one point with this share of the posterior, or three times that elsewhere, leaves the error unknown
+SPARE = 1.2
 MOST_GROWTH = 4.0  # of the points behind one ensemble, in one round
 EVERYWHERE = Support((((0.0, np.inf), (0.0, np.inf)),))
 
@@ -51,23 +54,52 @@ class Diagnostics:
         return np.where(self.unmet, factor - 1, 0)[:, None] * favour
 
 
-def judge(weighing: Weighing, exponents: Array, model: Model, precision: float, studied: bool) -> Diagnostics:
+def judge(weighing: Weighing, stops: list[Stop], model: Model, precision: float, studied: bool) -> Diagnostics:
     """`studied` says that the range was asked for, and that a finer result there is cheap."""
+    exponents = np.array([stop.exponents for stop in stops])
     T, lam = 1 / exponents[:, 1], exponents[:, 2] / exponents[:, 1]
     leeway = np.where((T == 1) & (lam == 1), 1.0, TUNING.leeway)
     state = _outline(weighing, model).at(T, lam, quiet=True)
-    weight = weighing.weights(exponents)
-    share = weight.max(1)
-    # Heavy tails make an error too small more often than not, but they do show as one heavy point.
-    by_share = 2 * share / (precision * leeway)
     by_error = np.nan_to_num(_ratios(state, np.minimum(leeway, 2) if studied else leeway, precision)).max(0) ** 2
+    weight = weighing.weights(exponents)
+    share, square = weight.max(1), np.square(weight)
+    square /= square.sum(1, keepdims=True)
+    dominance = square.max(1)
+    # Heavy tails make an error too small more often than not, but they do show as one heavy point. It must also be
+    # harmless with room to spare, or states between the checks would be refused.
+    harm = np.minimum(share / EXPLORED.harmless_share, dominance / LEAST_DOMINANCE)
+    by_share = np.maximum(2 * share / (precision * leeway), SPARE * harm)
     healthy = state.supported & (share < HEAVY * leeway) & weighing.connected
     excess = np.maximum(np.maximum(by_error, by_share), np.where(healthy, 0, MOST_GROWTH))
-    square = np.square(weight, out=weight)
-    square /= square.sum(1, keepdims=True)
+    hard = np.array([stop.rung.efficiency < TUNING.easy_efficiency for stop in stops])
+    doubtful = np.flatnonzero((excess <= AIM) & (hard | (leeway == 1)))
+    if len(doubtful):
+        ends = np.maximum(precision, TUNING.usual_precision) * leeway[doubtful]
+        excess[doubtful] = np.maximum(excess[doubtful], _thin_ends(weighing, weight[doubtful], np.minimum(ends, 0.1)))
+    # No draws help an ensemble that runs off the prior's map, and the run will say so itself.
+    lost = (weight @ weighing.column("truncated") > SPARE * TRUNCATED_SHARE) & (share < HEAVY * leeway)
     owner = weighing.column("stream") == np.arange(len(weighing.shares))[:, None]
     relief, blame = square @ weighing.shares.T, square @ owner.T.astype(np.float32)
-    return Diagnostics(excess, healthy, square.max(1) > 1 / 4, relief.astype(float), blame, state.log_z)
+    return Diagnostics(excess * ~lost, healthy | lost, dominance > 1 / 4, relief.astype(float), blame, state.log_z)
+
+
+def _thin_ends(weighing: Weighing, weight: Array, end: Array) -> Array:
+    """The points that each ensemble should have in the outer share `end` of any coordinate, over those that it has.
+
+    That is `least_tail_points`, or fewer if the ends are sampled nearly as well as the whole.
+    """
+    columns = [weighing.column("log_l"), weighing.column("log_prior")]
+    if weighing.chunks[0].points.z.shape[1] <= TUNING.most_parents:
+        columns += list(weighing.column("z").T)
+    wanted = np.minimum(TUNING.least_tail_points, end * effective_size(weight) / 3)
+    fewest = np.full(len(weight), np.inf)
+    for column in columns:
+        ordered = weight.take(np.argsort(column), axis=1)
+        for row, own in enumerate(ordered):
+            below = own.cumsum(dtype=float)
+            low, high = np.searchsorted(below, [end[row], below[-1] - end[row]])
+            fewest[row] = min(fewest[row], effective_size(own[: low + 1]), effective_size(own[high:]))
+    return np.minimum(AIM * wanted / fewest, MOST_GROWTH)
 
 
 def _outline(weighing: Weighing, model: Model) -> Run:
