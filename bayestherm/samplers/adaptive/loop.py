@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...arrays import Array
+from ...arrays import Array, normalise
 from ...evaluation import POSTERIOR, OutOfCalls
 from ...inference.kernels.crank_nicolson import CrankNicolson
 from ...inference.proposals.mixture import Mixture
@@ -16,6 +16,7 @@ from ...inference.proposals.reference import Reference
 from ...inference.tuning import TUNING
 from ...run.estimate import REPLICATES, Estimate
 from ...run.record import Support
+from ...run.reliability import TRUNCATED_SHARE
 from ..common import warn_imprecise
 from ..request import Draws
 from .production import Production, Weighing
@@ -233,6 +234,8 @@ class Loop:
             support = Support((((T, T), (lam, lam)),))
         exponents = np.array([stop.exponents for stop in stops])
         draws = self.result.weighing.draws(support, exponents, self.exploration.rng)
+        if cross is not None and cross.hot_arm_is_short:
+            draws = replace(draws, truncated=_outermost(draws, np.array([stop.exponents for stop in cross.checks])))
         if not self.result.mixed:
             return replace(draws, fault=UNMIXED)
         if not diagnostics.healthy[0]:
@@ -240,3 +243,15 @@ class Loop:
         if short.any():
             warn_imprecise(np.sqrt(diagnostics.excess[short].max()), self.evaluator.limit)
         return draws
+
+
+def _outermost(draws: Draws, exponents: Array) -> Array:
+    """The points furthest out in the prior, on which these ensembles have little weight.
+
+    A hotter one that rests on them is refused. Its weights could look sound while a funnel beyond them is missing.
+    """
+    log_prior = draws.points.log_prior
+    order = np.argsort(log_prior)
+    weight = normalise(draws.points.log_density(exponents, draws.points.top) + draws.log_weight)
+    below = weight[:, order].cumsum(1).max(0)
+    return log_prior < log_prior[order[np.searchsorted(below, TRUNCATED_SHARE / 4)]]

@@ -80,7 +80,7 @@ class Cross:
     def __init__(self, exploration: Exploration, stem: list[Stop], support: Support) -> None:
         (_, couplings), (temperatures, _) = support.rectangles
         ends = [*powers(1, couplings[::-1]), *powers(temperatures, 1)]
-        self.centre = stem[-1]
+        self.centre, self.hottest = stem[-1], ends[-1]
         self.walks = {arm: onward(exploration, stem, self.centre, end) for arm, end in enumerate(ends)}
         self.arms: list[list[Stop]] = [[] for _ in ends]
 
@@ -106,6 +106,10 @@ class Cross:
         for arm in self.arms:
             if stop in arm:
                 del arm[arm.index(stop) :]
+
+    @property
+    def hot_arm_is_short(self) -> bool:
+        return not np.array_equal([self.centre, *self.arms[-1]][-1].exponents, self.hottest)
 
     @property
     def support(self) -> Support:

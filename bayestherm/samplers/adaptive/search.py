@@ -11,6 +11,7 @@ from ...arrays import Array, log_sum_exp, normalise, resample
 from ...evaluation import POSTERIOR, Points
 from ...inference import starting_points
 from ...inference.amis import Batch
+from ...inference.coordinates import PERIOD
 from ...inference.laplace import Modes
 from ...inference.multistart import Multistart
 from ...inference.optimisation import Climbs
@@ -131,11 +132,10 @@ class Search(Multistart):
 
     def _has_rival(self, rugged: Array) -> bool:
         """Whether a mode elsewhere along these axes comes near the best in mass."""
-        laplace = self.modes.posterior
-        width = np.linalg.norm(laplace.root, axis=2)[:, rugged]
+        log_mass = self.modes.posterior.log_mass
         gap = self.space.coordinates.wrap(self.modes.peaks.z - self._best())[:, rugged]
-        apart = (np.abs(gap) > TUNING.shell[0] * (width + width[laplace.log_mass.argmax()])).any(1)
-        return bool((apart & (laplace.log_mass > laplace.log_mass.max() + 2 * np.log(TUNING.least_mode_share))).any())
+        apart = np.abs(gap).max(1) > PERIOD / SCAN_POINTS
+        return bool((apart & (log_mass > log_mass.max() + 2 * np.log(TUNING.least_mode_share))).any())
 
     def _best(self) -> Array:
         return self.modes.peaks.z[self.modes.posterior.log_mass.argmax()]
