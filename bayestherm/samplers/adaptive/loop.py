@@ -22,7 +22,7 @@ from ..request import Draws
 from .production import Production, Weighing
 from .routes import Cross, state_of
 from .rung import Rung, Stop
-from .stopping import Diagnostics, judge
+from .stopping import MOST_GROWTH, Diagnostics, judge
 from .streams import UNMIXED, Bridge
 
 LEAST_COUNT = 4  # points in each replicate of a new stream
@@ -74,11 +74,13 @@ class Loop:
             production.draw(self._affordable(counts, limit))
             stops = checks()
             diagnostics = self._judge(stops)
-            if not diagnostics.unmet.any():
-                if not self._unconfirmed(stops, diagnostics):
-                    return
+            # A first round of chains is only there to be compared with, so it may be rough.
+            ripe = not diagnostics.unmet.any() or (self._earlier is None and diagnostics.excess.max() < MOST_GROWTH)
+            if ripe and self._unconfirmed(stops, diagnostics):
                 counts = self.open([*(stop.rung for stop in checks()), *guards])
                 continue
+            if not diagnostics.unmet.any():
+                return
             rounds += 1
             costs = production.counts * production.prices
             needed = diagnostics.growth(costs, whole=True)

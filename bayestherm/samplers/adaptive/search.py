@@ -107,9 +107,11 @@ class Search(Multistart):
         own = np.abs(values - self._best()[:, None]).argmin(1)
         others = np.concatenate([j * SCAN_POINTS + found[np.abs(found - own[j]) > 1] for j, found in enumerate(peaks)])
         self._climb_highest(points[others], self._size(TUNING.climb_calls))
-        rugged = np.flatnonzero([len(found) >= TUNING.forest for found in peaks])
-        if len(rugged):
-            self._search_forest(rugged)
+        rugged = np.array([len(found) >= TUNING.forest for found in peaks])
+        if rugged.any():
+            # A component that is too faint to show a forest yet will have the same prior as one that does.
+            alike = self.space.prior.forward(np.ones((1, dim)))[0][0]
+            self._search_forest(np.flatnonzero(np.isin(alike, alike[rugged])))
 
     def _search_forest(self, rugged: Array) -> None:
         """As in a periodogram. Ever larger rounds redraw a rugged coordinate and one other.
@@ -122,7 +124,9 @@ class Search(Multistart):
         partners = np.r_[others, np.resize(self.space.coordinates.periodic, len(others))[: len(others)]].astype(int)
         while size < most:
             count, before = self._size(size), self.modes.posterior.log_mass.max()
-            z, fresh, rows = np.tile(self._best(), (count, 1)), self._from_prior(count), np.arange(count)
+            laplace = self.modes.posterior
+            z = self.modes.peaks.z[resample(normalise(laplace.log_peak / 2), count, self.rng)]
+            fresh, rows = self._from_prior(count), np.arange(count)
             for axes in (self.rng.choice(rugged, count), self.rng.choice(partners, count)):
                 z[rows, axes] = fresh[rows, axes]
             self._climb_highest(self.space.points(z, cut=False), np.clip(count // 2, TUNING.climb_calls, TUNING.cheap_calls))
