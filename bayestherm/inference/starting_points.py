@@ -5,6 +5,8 @@ The flank of a narrow mode is rarely a peak among sparse points, but it does bre
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ..arrays import Array
@@ -14,7 +16,7 @@ from .tuning import TUNING
 SUSPECTS = 24  # the points furthest above a trend, which are compared with their neighbours
 TREND_POINTS, REWEIGHTINGS = 1024, 4
 FARTHEST = 30.0  # in interquartile ranges
-NOISE = 0.02  # in ln L: what stands out by less is no sign of a mode
+NOISE = 1e-7  # in ln L: what stands out by less may be rounding
 
 
 def promising(points: Points) -> Array:
@@ -41,7 +43,7 @@ def odd(points: Points, place: Array, size: Array) -> Array:
     size
         The scale of the trend's error at each point.
     """
-    residual = min((_residual(x, points.log_l, size) for x in (points.theta, points.z)), key=_typical)
+    residual = Trend.best(points, size).residual(points) / size
     suspects = np.argsort(-residual)[:SUSPECTS]
     around = residual[_neighbours(place, suspects)]
     level = np.median(around, axis=1)
@@ -61,27 +63,52 @@ def _neighbours(place: Array, index: Array) -> Array:
     return np.argpartition(distance, count - 1)[:, :count]
 
 
-def _residual(x: Array, log_l: Array, size: Array) -> Array:
-    """ln L less a quadratic trend in x, in units of `size`. Reweighting keeps odd points from bending it."""
-    count, dim = x.shape
-    few = slice(None, None, max(count // max(TREND_POINTS, 2 * dim * dim), 1))
-    low, middle, high = np.quantile(x[few], [0.25, 0.5, 0.75], axis=0)
-    x = np.clip((x - middle) / np.where(high > low, high - low, 1), -FARTHEST, FARTHEST)
-    i, k = np.triu_indices(dim) if dim <= TUNING.most_parents and dim * dim < count / 4 else np.diag_indices(dim)
-    design = np.c_[np.ones(len(x[few])), x[few], x[few, i] * x[few, k]] / size[few, None]
-    level = log_l - np.median(log_l)
-    target = level[few] / size[few]
-    weight = 1 / (1 + np.abs(target) / _typical(target))
-    for _ in range(REWEIGHTINGS):
-        weighted = design.T * weight
-        gram = weighted @ design
-        fitted = np.linalg.solve(gram + 1e-10 * np.diag(np.diag(gram) + 1e-30), weighted @ target)
-        misfit = target - design @ fitted
-        weight = 1 / (1 + np.minimum(np.abs(misfit) / (2 * _typical(misfit)), 1e50) ** 2)
-    bends = np.zeros((dim, dim))
-    bends[i, k] = fitted[1 + dim :]
-    return (level - fitted[0] - np.vecdot(x, fitted[1 : 1 + dim] + x @ bends)) / size
+@dataclass(frozen=True, eq=False)
+class Trend:
+    """A quadratic in θ or in z, standardised."""
+
+    of: str
+    middle: Array
+    spread: Array
+    level: float
+    slope: Array
+    bends: Array
+
+    @classmethod
+    def best(cls, points: Points, size: Array) -> Trend:
+        """For ln L, whose misfit at each point is counted in units of `size`."""
+        few = slice(None, None, max(len(points) // max(TREND_POINTS, 2 * points.z.shape[1] ** 2), 1))
+        points, size = points[few], size[few]
+        trends = (cls._fit(points, of, size) for of in ("theta", "z"))
+        return min(trends, key=lambda trend: _typical(trend.residual(points) / size))
+
+    @classmethod
+    def _fit(cls, points: Points, of: str, size: Array) -> Trend:
+        """Reweighting keeps odd points from bending it."""
+        x = getattr(points, of)
+        count, dim = x.shape
+        low, middle, high = np.quantile(x, [0.25, 0.5, 0.75], axis=0)
+        spread = np.where(high > low, high - low, 1)
+        x = np.clip((x - middle) / spread, -FARTHEST, FARTHEST)
+        i, k = np.triu_indices(dim) if dim <= TUNING.most_parents and dim * dim < count / 4 else np.diag_indices(dim)
+        design = np.c_[np.ones(count), x, x[:, i] * x[:, k]] / size[:, None]
+        level = np.median(points.log_l)
+        target = (points.log_l - level) / size
+        weight = 1 / (1 + np.abs(target) / _typical(target))
+        for _ in range(REWEIGHTINGS):
+            weighted = design.T * weight
+            gram = weighted @ design
+            fitted = np.linalg.solve(gram + 1e-13 * np.diag(np.diag(gram) + 1e-30), weighted @ target)
+            misfit = target - design @ fitted
+            weight = 1 / (1 + np.minimum(np.abs(misfit) / (2 * _typical(misfit)), 1e50) ** 2)
+        bends = np.zeros((dim, dim))
+        bends[i, k] = fitted[1 + dim :]
+        return cls(of, middle, spread, level + fitted[0], fitted[1 : 1 + dim], bends)
+
+    def residual(self, points: Points) -> Array:
+        x = np.clip((getattr(points, self.of) - self.middle) / self.spread, -FARTHEST, FARTHEST)
+        return points.log_l - self.level - np.vecdot(x, self.slope + x @ self.bends)
 
 
 def _typical(x: Array) -> float:
-    return np.partition(np.abs(x), len(x) // 2)[len(x) // 2] + 1e-9
+    return np.partition(np.abs(x), len(x) // 2)[len(x) // 2] + 1e-12

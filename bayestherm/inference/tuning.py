@@ -34,9 +34,11 @@ class Tuning:
     """The most that Laplace approximations of left-out modes add to a proposal. When hot, they overstate their mass."""
     least_mode_share: float = 1e-3
     """A mode with less of an ensemble's mass changes ln Z by less than any error that is quoted."""
-    cheap_calls_per_parameter: int = 3500
+    cheap_calls_per_parameter: int = 3800
     cheap_calls: int = 16_000
-    """A run within both these limits is trivially cheap, and spends what is left on the search."""
+    """A run within both these limits is trivially cheap, and may double its calls to widen its range."""
+    searched_calls: int = 23_500
+    """What a run leaves of these, or of the first of those limits, goes to the search for narrow modes."""
     cheap_work: float = 6e7
     """So is this much fitting and scoring, which takes about a second."""
 

@@ -72,18 +72,19 @@ def _with_maps(search: Search, request: Request, start: Run | None, earlier: Run
     if attempt.stem and boost == 1:
         return _described(attempt.complete(), search)
     survey = search.survey(fold=not attempt.stem)
-    lacking = not attempt.stem or beginning.lacks_modes(attempt.exploration, trainer, 0)
+    lacking = not attempt.stem or beginning.lacks_modes(attempt.exploration, trainer)
     for _ in range(MOST_ATTEMPTS):
         if lacking:
             attempt = Attempt(space, trainer, search.sobol, request)
             attempt.stem = beginning.from_survey(attempt.exploration, trainer, survey)
         attempt.complete()
-        known = len(search.modes)
         with suppress(OutOfCalls):  # a finished run must not be lost to a last look
-            spare = attempt.cheap_calls - evaluator.calls + search.climbing_calls
+            allowance = min(TUNING.cheap_calls_per_parameter * space.dim, TUNING.searched_calls)
+            # Calls that a gradient saved stay saved.
+            spare = allowance * search.effort / boost - evaluator.calls + search.climbing_calls
             least = np.clip(evaluator.calls / 20, attempt.cheap_calls / 20, attempt.cheap_calls)
             search.around(boost * max(spare, least))
-        lacking = beginning.lacks_modes(attempt.exploration, trainer, known)
+        lacking = beginning.lacks_modes(attempt.exploration, trainer)
         if not lacking:
             break
     return _described(attempt, search)

@@ -70,14 +70,13 @@ def from_hint(exploration: Exploration, trainer: MapTrainer, samples: WeightedSa
     return [exploration.settled(rung)] if rung.samples.ess(POSTERIOR) else []
 
 
-def lacks_modes(exploration: Exploration, trainer: MapTrainer, first: int) -> bool:
-    """Whether a mode from this index on matters at a rung, and is left out. A narrow one matters most when cold."""
-    modes = trainer.search.modes
+def lacks_modes(exploration: Exploration, trainer: MapTrainer) -> bool:
+    """Whether a known mode matters at a rung, and is left out. A narrow one matters most when cold."""
     for rung in exploration.rungs:
-        if rung.exponents[2] >= 1 and first < len(modes):
+        if rung.exponents[2] >= 1:
             log_z = float(log_sum_exp(rung.samples.log_weights(rung.exponents)))
-            log_mass = modes.laplace(rung.exponents, rung.samples.offset).log_mass[first:]
-            heavy = first + np.flatnonzero(log_mass > log_z + np.log(TUNING.least_mode_share))
+            log_mass = trainer.search.modes.laplace(rung.exponents, rung.samples.offset).log_mass
+            heavy = np.flatnonzero(log_mass > log_z + np.log(TUNING.least_mode_share))
             if trainer.left_out(rung, heavy, log_z, TUNING.gap_weights[1]).any():
                 return True
     return False

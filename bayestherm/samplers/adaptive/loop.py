@@ -82,6 +82,15 @@ class Loop:
             if not diagnostics.unmet.any():
                 return
             rounds += 1
+            if cross is not None and diagnostics.unmet[0]:
+                # The wider draws have shown a fault in the posterior, which comes first whatever it costs.
+                spent = self.evaluator.calls
+                self.finish(lambda: [cross.centre])
+                if self.result is None or self.result.diagnostics.unmet[0]:
+                    return
+                limit += self.evaluator.calls - spent
+                counts = self.open([stop.rung for stop in checks()])
+                continue
             costs = production.counts * production.prices
             needed = diagnostics.growth(costs, whole=True)
             self.evaluator.report("final draws", diagnostics.log_z[0], self.evaluator.calls + needed.max(0) @ costs)
@@ -115,6 +124,7 @@ class Loop:
                 calls = max(calls, TUNING.least_posterior_draws * TUNING.effort(self.precision))
             else:
                 calls /= TUNING.leeway**2
+            calls *= min((1 + production.space.dim) / 5, 1)  # quasi-random points do best in few dimensions
             if self.covolume:
                 calls = TUNING.covolume_draws if rung.exponents[2] == 0 else 2 * calls
             stream = production.streams[-1]
@@ -189,7 +199,7 @@ class Loop:
             & (lone | (extra > MEND_RATIO * finer * training * 2 ** np.array([x.rung.mends for x in stops])))
         )
         poor &= 2 * MEND_RATIO * training < self._calls_left(limit)
-        poor &= self.exploration.trainer.work < self.most_work
+        poor &= self.exploration.trainer.work < self.most_work or len(stops) == 1
         worst = np.flatnonzero(poor)[np.argsort(-extra[poor])]
         # Neighbours fail together, and mending one may do for both.
         chosen: list[int] = []

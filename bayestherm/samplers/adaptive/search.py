@@ -25,7 +25,7 @@ from ..common import first_points, telling
 MIDDLE = 0.45  # in many dimensions a prior never draws so near its centre, which is where people expect modes
 SCAN_POINTS = 48  # along each axis
 PROMINENCE = 0.5  # nats by which a peak on an axis must stand out
-ODD_CLIMBS = 3
+ODD_CLIMBS, ZOOMS = 3, 4
 NINE_IN_TEN = -np.log(0.1)  # the mean number of hits that makes one so likely
 
 
@@ -152,34 +152,56 @@ class Search(Multistart):
 
     def around(self, wanted: float) -> Modes:
         """Draw in a shell around each mode that matters, and climb from the points that break its trend."""
-        space, dim, laplace = self.space, self.space.dim, self.modes.posterior
+        dim, (inner, outer) = self.space.dim, TUNING.shell
         count = int(min(wanted, self.evaluator.calls_left / 2))
-        if not len(self.modes) or dim > TUNING.most_cooled or count < TUNING.least_ess(dim):
+        if not len(self.modes) or dim > TUNING.most_cooled:
             return Modes.none(dim)
         self.evaluator.report("searching for narrow modes")
-        owner = np.sort(resample(normalise(laplace.log_mass), count, self.rng))
-        u = self.sobol.fresh(count, self.rng)
-        radius = TUNING.shell[0] * (TUNING.shell[1] / TUNING.shell[0]) ** u[:, 0]
-        y = special.ndtri(u[:, 1:])
-        y *= (radius / np.linalg.norm(y, axis=1))[:, None]
-        parts = [y[owner == k] @ laplace.root[k] for k in np.unique(owner)]
-        z = self.modes.peaks.z[owner] + np.concatenate(parts)
-        # Far out in the prior nothing can matter, and likelihoods break.
-        rise = np.vecdot(z, z) - np.vecdot(self.modes.peaks.z, self.modes.peaks.z)[owner]
-        z[rise > dim + TUNING.shell[0] * np.sqrt(2 * dim) + TUNING.shell[0] ** 2] = np.nan
-        points = space.points(space.coordinates.wrap(z), cut=False)
         self.shell_points += count
-        starts = []
-        for k in np.unique(owner):
-            own = np.flatnonzero((owner == k) & np.isfinite(points.log_l))
-            own = own[self._nearest_mode(points.z[own]) == k]
-            if len(own) > TUNING.least_ess(dim):
-                starts.append(own[starting_points.odd(points[own], y[own], radius[own] ** 2)[:ODD_CLIMBS]])
-        odd = points[np.concatenate([np.zeros(0, dtype=int), *starts])]
+        counts = (count * normalise(self.modes.posterior.log_mass)).astype(int)
+        starts = [self.modes.peaks[:0]]
+        for k in np.flatnonzero(counts > 2 * TUNING.least_ess(dim)):
+            # A normal's own radius, made uniform in its logarithm, which keeps quasi-random points well spread.
+            y = special.ndtri(self.sobol.fresh(counts[k], self.rng)[:, 1:])
+            square = np.vecdot(y, y)
+            y *= (inner * (outer / inner) ** special.chdtr(dim, square) / np.sqrt(square))[:, None]
+            starts.append(self._oddest(k, y))
+        odd = Points.join(starts)
         return self.climb(odd, regardless=len(odd))
 
+    def _oddest(self, mode: int, y: Array) -> Points:
+        """The oddest of these points, in a mode's widths, having looked closer around each to get up its flank."""
+        dim = self.space.dim
+        points, y = self._near(mode, y)
+        if len(y) <= TUNING.least_ess(dim):
+            return points[:0]
+        odd = starting_points.odd(points, y, np.vecdot(y, y))[:ODD_CLIMBS]
+        if not len(odd):
+            return points[:0]
+        trend = starting_points.Trend.best(points, np.vecdot(y, y))
+        points, y = points[odd], y[odd]
+        for _ in range(ZOOMS):
+            # As far as a mode with the least share of the volume would stand out.
+            reach = np.linalg.norm(y, axis=1) * TUNING.least_mode_share ** (1 / dim) / dim
+            steps = reach[:, None, None] * self.rng.normal(size=(len(y), SCAN_POINTS, dim))
+            closer, there = self._near(mode, (y[:, None] + steps).reshape(-1, dim))
+            points, y = Points.join([points, closer]), np.vstack([y, there])
+            best = np.argsort(-trend.residual(points) / np.vecdot(y, y))[: len(odd)]
+            points, y = points[best], y[best]
+        return points
+
+    def _near(self, mode: int, y: Array) -> tuple[Points, Array]:
+        """Those of some points, in a mode's widths, that have L > 0 and belong to no other mode."""
+        dim, peak = self.space.dim, self.modes.peaks.z[mode]
+        z = self.space.coordinates.wrap(peak + y @ self.modes.posterior.root[mode])
+        # Far out in the prior nothing can matter, and likelihoods break.
+        z[np.vecdot(z, z) - peak @ peak > special.chdtri(dim, TUNING.least_mode_share)] = np.nan
+        points = self.space.points(z, cut=False)
+        own = np.isfinite(points.log_l) & (self._nearest_mode(points.z) == mode)
+        return points[own], y[own]
+
     def _nearest_mode(self, z: Array) -> Array:
-        """The mode whose Laplace approximation is highest at each point, even if widened by half."""
+        """The mode whose Laplace approximation is highest at each point."""
         if len(self.modes) == 1:
             return np.zeros(len(z), dtype=int)
         fall = np.square(self.modes.whiten(z, self.space.coordinates)).sum(2) / 2
