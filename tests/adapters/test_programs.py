@@ -308,5 +308,7 @@ def test_draws_that_exist_give_the_evidence_and_go_back_to_arviz(tmp_path):
     other = bt.io.to_arviz(runs[1], draws=2000, seed=1)
     with warnings.catch_warnings(action="ignore"):  # of ArviZ's own Pareto k
         table = arviz.compare({"one": back, "other": other})
+        loo = arviz.loo(back)
     exact = sum(-31.31135 - schools_log_z(1, np.arange(8) != j) for j in range(8))
-    assert list(table["elpd_loo" if "elpd_loo" in table else "elpd"]) == pytest.approx([exact] * 2, abs=0.2)
+    assert set(table.index) == {"one", "other"}
+    assert (loo.elpd_loo if arviz.__version__ < "1" else loo.elpd) == pytest.approx(exact, abs=0.2)
