@@ -12,9 +12,11 @@ from bayestherm.run.estimate import REPLICATES
 from bayestherm.run.replicates import Jackknife
 from bayestherm.samplers.request import requested_support
 
+from ._solvable import normal_draws
 from .analysis import perfect_run
 
 WIDTH = 2.0  # of the prior
+DRAWS = 4000
 
 
 def gaussian(dim: int, vectorized: bool = True) -> bt.Model:
@@ -104,3 +106,63 @@ def decay(rows: int, vectorized: bool = True) -> bt.Model:
     y = predict(np.array([3, 0.7])) + np.random.default_rng(rows).normal(size=rows)
     likelihood = bt.likelihoods.GaussianNoise(y, 1.0, predict, vectorized=vectorized)
     return bt.Model(likelihood, {"height": stats.uniform(0, 10), "rate": stats.uniform(0, 3)})
+
+
+def shifted(size: int, gradient: bool = False) -> bt.Model:
+    """A vector with a standard normal prior, and one datum of 1 with unit noise for each element."""
+
+    def both(x: Array) -> tuple[Array, Array]:
+        return -np.vecdot(x - 1, x - 1) / 2, 1 - x
+
+    priors = {"x": bt.Vector(stats.norm(), size)}
+    return bt.Model(lambda x: both(x)[0], priors, vectorized=True, value_and_grad=both if gradient else None)
+
+
+def vector_file(size: int) -> Path:
+    path = Path(f"vector{size}.h5").resolve()
+    normal_draws(size, DRAWS).save(path)
+    return path
+
+
+def vector_pipeline(size: int) -> Path:
+    """A hierarchy of group means, each measured once."""
+    Path("groups.py").write_text("def log_l(x):\n    return -((x - 1) ** 2).sum(1) / 2\n")
+    path = Path(f"groups{size}.toml").resolve()
+    path.write_text(
+        "precision = 0.05\n[likelihood]\nname = 'groups.py:log_l'\nvectorized = true\nparameters = ['x']\n"
+        "[parameters]\nmu = { prior = 'normal', mean = 0, sd = 1 }\n"
+        f"x = {{ prior = 'normal', mean = 'mu', sd = 1, size = {size} }}\n"
+    )
+    return path
+
+
+def checkpoint_file(calls: int) -> Path:
+    """Of a run that was ended after so many calls."""
+    path = Path(f"job{calls}.journal").resolve()
+    if not path.exists():
+        bt.sample(gaussian(4), seed=1, lam=1, precision=1e-6, max_calls=calls, checkpoint=path)
+    return path
+
+
+def stan_file(points: int) -> Path:
+    chain, log_p = walkers(points)
+    table = np.c_[log_p.T.ravel(), np.concatenate(chain.swapaxes(0, 1))]
+    path = Path(f"stan{points}.csv").resolve()
+    np.savetxt(path, table, "%.6g", ",", header="lp__,a,b,c,d", comments="")
+    return path
+
+
+@cache
+def correlated_supernovae(rows: int) -> tuple[Path, Path]:
+    """A table, and its covariance as Pantheon+ writes it."""
+    z, _, error = np.loadtxt(supernova_file(rows), delimiter=",", skiprows=1).T
+    covariance = np.diag(error**2) + 1e-4 * np.exp(-np.abs(z[:, None] - z))
+    path = Path(f"supernovae{rows}.cov").resolve()
+    path.write_text(f"{rows}\n" + ("%.8f\n" * covariance.size) % tuple(covariance.flat))
+    return supernova_file(rows), path
+
+
+def universes(points: int, physical: bool) -> Array:
+    """Around the posterior of w0waCDM."""
+    centre = [67, 0.0223, 0.119, -0.8, -0.6] if physical else [0.3, -0.8]
+    return centre * (1 + 0.02 * np.random.default_rng(points).normal(size=(points, len(centre))))

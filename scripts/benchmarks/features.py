@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
+import pickle
 import tempfile
 import warnings
 from collections.abc import Callable
 from contextlib import chdir
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 import click
 import numpy as np
+from astropy.cosmology import FlatwCDM
+from scipy import stats
 
 import bayestherm as bt
-from bayestherm import compare, io, learning, likelihoods, plots, thermo
+from bayestherm import compare, io, learning, likelihoods, plots, sensitivity, thermo
 from bayestherm.pipeline import Figure, writing
 from bayestherm.run.display import Table
 
 from . import _inputs as inputs
-from ._solvable import regression_draws
+from ._foreign import FRAMEWORKS, data
+from ._solvable import normal_draws, regression_draws
 from ._timing import CLI, launch, peak, seconds, verdict
 
 POINTS, ROWS, STATES = (10**4, 10**5, 10**6), (10**3, 10**4, 10**5), (100, 10**3, 10**4)
 PARAMETERS, USUAL = (2, 5, 50), 10**4  # the points in a run while another size varies
+ELEMENTS = (5, 50, 500)  # of a vector
 SLACK = 2.0  # on growth, for sorting and for arrays that outgrow the processor's cache
 NEGLIGIBLE = (0.1, 10.0)  # seconds and MB, below which growth is not judged
 LADDER = np.geomspace(0.5, 10, 20)
@@ -44,7 +50,7 @@ class Feature:
         """CPU seconds and peak MB. A command's include Python's own."""
         given = self.prepare(size)
         if self.job is None:
-            return launch(*CLI, *given, "--quiet")[1:]
+            return launch(*CLI, *given)[1:]
 
         def job() -> object:
             return self.job(replace(given, columns={}) if isinstance(given, bt.Run) else given)  # with nothing cached
@@ -62,7 +68,9 @@ class Feature:
         steep = (costs[-1] > SLACK * needed * costs[-2]) & (costs[-1] > NEGLIGIBLE)
         flag = " and ".join(np.array(["TIME", "MEMORY"])[steep])
         growth = f"×{costs[-1, 0] / costs[-2, 0]:.1f} of {needed:.0f}"
-        return [self.name, f"{', '.join(f'{size:,}' for size in sizes)} {self.unit}", *cells, growth, flag]
+        row = [self.name, f"{', '.join(f'{size:,}' for size in sizes)} {self.unit}", *cells, growth, flag]
+        click.echo(" | ".join(row), err=True)  # the whole takes minutes
+        return row
 
 
 def drawn(draw: Callable[[Any], Any]) -> Callable[[Any], object]:
@@ -99,6 +107,37 @@ def fitted(rows: int) -> learning.LeaveOneOut:
     return learning.leave_one_out(regression_draws(rows, 500))
 
 
+def twice(run: bt.Run) -> bt.Run:
+    """The run of two copies of the data."""
+    model = bt.Model(lambda theta: 2 * run.model.log_l(theta), run.model.prior, vectorized=True)
+    return replace(run, log_l=2 * run.log_l, model=model)
+
+
+def narrower(width: float) -> dict[str, Any]:
+    return {"x0": stats.norm(0, width)}
+
+
+def prior_draws(priors: Callable[[int], dict[str, Any]], size: int) -> object:
+    """Build a model, and take a batch through its prior and back."""
+    prior = bt.Model(np.sum, priors(size)).prior
+    return prior.inverse(prior.draw(inputs.DRAWS, np.random.default_rng(1)))
+
+
+def with_by_products(size: int) -> bt.Run:
+    def log_l(x: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        return -np.vecdot(x, x) / 2, {"curve": x[:, :1] * np.arange(size)}
+
+    return bt.sample(bt.Model(log_l, dict.fromkeys("ab", stats.norm(0, 2)), vectorized=True), seed=1, lam=1)
+
+
+def foreign(framework: str, rows: int) -> bt.Run:
+    return bt.sample(FRAMEWORKS[framework](*data(rows)), seed=1, lam=1, precision=0.1)
+
+
+def own_expansion(z: np.ndarray, omega_m: np.ndarray, w0: np.ndarray) -> np.ndarray:
+    return np.sqrt(omega_m * (1 + z) ** 3 + (1 - omega_m) * (1 + z) ** (3 + 3 * w0))
+
+
 OF_POINTS: dict[str, Callable[[bt.Run], object]] = {
     "at: 20 states": lambda run: errors(run.at(LADDER)),
     "at: slopes in λ": lambda run: errors(run.at(lam=LADDER / 5), "dkl_dlam", "ds_dlam"),
@@ -107,6 +146,15 @@ OF_POINTS: dict[str, Callable[[bt.Run], object]] = {
     "at: mean, covariance": lambda run: errors(run.at(), "mean", "covariance"),
     "at: draws": lambda run: run.at().draws(seed=1),
     "save": lambda run: run.save("run.h5"),
+    "print": str,
+    "pickle": pickle.dumps,
+    "best: points": lambda run: run.best.refine("likelihood", "posterior"),
+    "best: modes": lambda run: run.best.modes,
+    "with_prior": lambda run: errors(run.with_prior(narrower(1.5)).at(), "log_z"),
+    "Posterior": lambda run: bt.Model(np.sum, {run.names: bt.Posterior(run)}),
+    "sensitivity.power_scaling": sensitivity.power_scaling,
+    "sensitivity.prior_scan": lambda run: sensitivity.prior_scan(run, narrower, np.linspace(1, 2, 10)),
+    "learning.coefficient, wbic": lambda run: [learning.coefficient(run, 100), learning.wbic(run, 100)],
     "thermo.differences": lambda run: thermo.differences(run, LADDER),
     "thermo.cumulants": lambda run: thermo.cumulants(run, 3),
     "thermo.moment_matched": lambda run: thermo.moment_matched(run).cut(),
@@ -121,7 +169,7 @@ OF_POINTS: dict[str, Callable[[bt.Run], object]] = {
         thermo.instant_switch(run),
         thermo.degeneracy(run),
     ],
-    "compare.tension": lambda run: compare.tension(run, replace(run), replace(run)),
+    "compare.tension": lambda run: compare.tension(run, replace(run), twice(run)),
     "learning.gpi_log_z": learning.gpi_log_z,
     "io.to_csv": lambda run: io.to_csv(run, "run.csv"),
     "io.to_getdist": io.to_getdist,
@@ -137,6 +185,25 @@ POWERS_OF_PARAMETERS = {
     "thermo.laplace": 3,
     "thermo.non_gaussianity": 4,
     "thermo.maxwell": 2,
+    "best: points": 2,
+    "best: modes": 2,
+    "with_prior": 1,
+}
+OF_VECTORS: dict[str, Callable[[bt.Run], object]] = {
+    "print": str,
+    "at: summary, as LaTeX": lambda run: run.at().summary().latex(),
+    "sensitivity.power_scaling": sensitivity.power_scaling,
+    "io.to_arviz": io.to_arviz,
+    "plots.corner": drawn(plots.corner),
+    "plots.marginals": drawn(plots.marginals),
+}
+PRIORS: dict[str, Callable[[int], dict[str, Any]]] = {
+    "Vector": lambda n: {"x": bt.Vector(stats.gamma(2), n)},
+    "Conditional": lambda n: {"s": stats.halfnorm(), "x": bt.Conditional(lambda s: stats.norm(0, s), n)},
+    "Ordered": lambda n: {"x": bt.Ordered(stats.norm(), n)},
+    "dirichlet": lambda n: {"x": stats.dirichlet(np.full(n, 2.0))},
+    "LKJ": lambda n: {"x": bt.LKJ(round((2 * n) ** 0.5))},
+    "many scalars": lambda n: {f"x{i}": stats.gamma(2 + i) for i in range(n)},
 }
 OF_STATES: dict[str, Callable[[bt.Run, np.ndarray], object]] = {
     "at": lambda run, T: errors(run.at(T)),
@@ -152,6 +219,7 @@ OF_CURVES: dict[str, Callable[[Any], object]] = {
 
 def features() -> list[Feature]:
     wide, quick = partial(inputs.run, USUAL), {"seed": 1, "progress": False}
+    early = {"cosmology": "w0wa", "physical": True}
     return [
         *(Feature(name, "points", POINTS, inputs.run, job) for name, job in OF_POINTS.items()),
         *(
@@ -159,13 +227,60 @@ def features() -> list[Feature]:
             for name, k in POWERS_OF_PARAMETERS.items()
         ),
         *(Feature(name, "states", STATES, heated, lambda x, f=job: f(*x)) for name, job in OF_STATES.items()),
+        *(
+            Feature(name, "elements", ELEMENTS, partial(normal_draws, draws=inputs.DRAWS), job)
+            for name, job in OF_VECTORS.items()
+        ),
+        *(Feature(f"priors: {name}", "elements", ELEMENTS, int, partial(prior_draws, f)) for name, f in PRIORS.items()),
+        Feature("merge", "points", POINTS, lambda n: [inputs.run(n), inputs.run(n + 1)], bt.merge),
+        Feature("peek", "calls", POINTS, inputs.checkpoint_file, bt.peek),
         Feature("compare.models", "states", STATES, int, compared),
         Feature("load", "points", POINTS, inputs.run_file, bt.load),
         Feature("read: emcee", "points", POINTS, inputs.walkers, bt.read),
         Feature("read: emcee", "parameters", PARAMETERS, partial(inputs.walkers, 10**5), bt.read),
         Feature("read: GetDist", "points", POINTS, inputs.chain_file, bt.read),
         Feature("read: PolyChord", "points", POINTS, inputs.polychord_file, bt.read),
+        Feature("read: CmdStan", "points", POINTS, inputs.stan_file, bt.read),
+        Feature("io.read_table", "rows", POINTS, inputs.supernova_file, io.read_table),
         Feature("likelihoods.supernovae", "rows", ROWS, inputs.supernova_file, likelihoods.supernovae),
+        Feature(
+            "likelihoods.supernovae: covariance",
+            "rows",
+            (50, 500, 1600),
+            inputs.correlated_supernovae,
+            lambda files: likelihoods.supernovae(*files),
+            3,
+        ),
+        *(
+            Feature(f"cosmology: {name}", "points", sizes, partial(inputs.universes, physical=physical), likelihood)
+            for name, sizes, physical, likelihood in [
+                ("DESI and the CMB", ROWS, True, likelihoods.desi_dr2(**early) + likelihoods.compressed_cmb(**early)),
+                ("an own E(z)", ROWS, False, likelihoods.union3(cosmology=own_expansion)),
+                ("an astropy class", STATES, False, likelihoods.union3(cosmology=FlatwCDM)),
+            ]
+        ),
+        *(
+            Feature(f"from_{name}, and sample", "rows", ROWS, int, partial(foreign, name))
+            for name in FRAMEWORKS
+            if find_spec(name)
+        ),
+        Feature(
+            "sample: gradients",
+            "elements",
+            (10, 100, 1000),
+            partial(inputs.shifted, gradient=True),
+            partial(bt.sample, **quick, precision=0.1, lam=1),
+            2,
+        ),
+        Feature("sample: by-products", "elements", ELEMENTS, int, with_by_products),
+        Feature(
+            "extend: to half the error",
+            "parameters",
+            (2, 5, 20),
+            lambda d: bt.sample(inputs.gaussian(d), **quick, lam=1),
+            lambda run: bt.extend(run, precision=run.at().log_z.error / 2),
+            2,
+        ),
         Feature("sample: vectorised", "parameters", PARAMETERS, inputs.gaussian, partial(bt.sample, **quick), 3),
         Feature(
             "sample: plain",
@@ -193,6 +308,21 @@ def features() -> list[Feature]:
             lambda n: regression_draws(n, 500),
             partial(learning.analyse, precision=None, seed=1),
         ),
+        Feature(
+            "learning.compare",
+            "rows",
+            ROWS,
+            lambda n: {"line": fitted(n), "parabola": learning.leave_one_out(regression_draws(n, 500, 0, (0, 1, 2)))},
+            learning.compare,
+        ),
+        Feature(
+            "learning.local_coefficient",
+            "parameters",
+            (2, 5, 20),
+            inputs.gaussian,
+            lambda model: learning.local_coefficient(model, np.zeros(model.prior.dim), 100, 1.0, seed=1),
+            3,
+        ),
         Feature("learning.curves", "rows", (10, 100, 1000), int, averaged),
         Feature("learning.lindley_bartlett", "sets", ROWS, int, lambda n: learning.lindley_bartlett(sets=n, seed=1)),
         Feature("plots.marginals", "parameters", (2, 5, 20), wide, drawn(plots.marginals)),
@@ -215,6 +345,12 @@ def features() -> list[Feature]:
             power=2,
         ),
         Feature("command: run, with report", "rows", ROWS, lambda n: ["run", inputs.supernova_pipeline(n)]),
+        Feature(
+            "command: run, a hierarchy", "elements", (2, 5, 50), lambda n: ["run", inputs.vector_pipeline(n)], power=2
+        ),
+        Feature("command: analyse, a vector", "elements", ELEMENTS, lambda n: ["analyse", inputs.vector_file(n)]),
+        Feature("command: analyse, CmdStan", "points", POINTS, lambda n: ["analyse", inputs.stan_file(n)]),
+        Feature("command: peek", "calls", POINTS, lambda n: ["peek", inputs.checkpoint_file(n)]),
     ]
 
 
