@@ -10,7 +10,7 @@ from charset_normalizer import from_bytes
 from numpy.lib.npyio import DataSource
 
 FilePath = str | os.PathLike[str]
-LARGEST = 2**30  # bytes
+LARGEST, BLOCK = 2**30, 2**20  # bytes
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "latin_1"]  # any other differs from the last only in its letters
 FITS = b"SIMPLE  ="  # how such a file begins
 
@@ -40,7 +40,8 @@ def contents(path: FilePath) -> Iterator[bytes]:
     """A file's bytes, unpacked if its name ends in .gz, .bz2 or .xz. Any complaint within the block names it."""
     file = existing(path)
     with naming(file), DataSource().open(str(file.absolute()), "rb") as stream:
-        raw = stream.read(LARGEST)
+        # In blocks, since one read would reserve all of LARGEST, which a job's memory limit may refuse.
+        raw = b"".join(stream.read(BLOCK) for _ in range(LARGEST // BLOCK))
         if stream.read(1):
             raise ValueError("This unpacks to more than 1 GB, the limit for a data file.")
         yield raw

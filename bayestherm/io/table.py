@@ -2,9 +2,9 @@
 
 import io
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ class Table:
         For a text file: the line of each row, and the `#` comments by their lines.
     decimal
         The decimal mark.
+    reparse
+        Parses the file again as text, where `columns` were read straight into numbers.
     """
 
     source: str
@@ -35,6 +37,7 @@ class Table:
     lines: Sequence[int] = ()
     comments: Lines = field(default_factory=dict)
     decimal: str = "."
+    reparse: Callable[[], Any] | None = field(default=None, repr=False)
 
     def __getitem__(self, name: str | int) -> Array:
         with naming(self.source):
@@ -48,10 +51,14 @@ class Table:
         """Every cell, with shape (rows, columns). One that is empty or not a number is NaN."""
         return np.column_stack([self.numbers(column) for column in range(len(self.columns))])
 
+    @cached_property
+    def _written(self) -> Sequence[Any]:
+        return self.reparse()[1] if self.reparse and isinstance(self.columns, np.ndarray) else self.columns
+
     def text(self, name: str | int) -> list[str]:
         """The cells of a column, as they are written."""
         with naming(self.source):
-            return list(map(str, self.columns[self.index(name)]))
+            return list(map(str, self._written[self.index(name)]))
 
     def index(self, name: str | int) -> int:
         if not isinstance(name, str):
@@ -82,7 +89,7 @@ class Table:
             row = int(np.argmin(good))
             line = f" (line {self.lines[row]})" if self.lines else ""
             label = repr(self.names[column]) if self.names else f"column {column + 1}"
-            cell = str(self.columns[column][row])
+            cell = str(self._written[column][row])
             hint = " Write numbers without thousands separators." if GROUPED.match(cell) else ""
             raise ValueError(f"In row {row + 1}{line}, {what} ({label}) must be {rule}, not {cell!r:.40}.{hint}")
 
@@ -111,7 +118,8 @@ def read_table(source: Any, expect: Iterable[str] = ()) -> Table:
 
             kind = "fits" if raw.startswith(FITS) else "ascii.ecsv"
             return _from_columns(str(source), AstropyTable.read(io.BytesIO(raw), format=kind))
-        table = Table(str(source), *parse(decode(raw), expect))
+        parse_it = partial(parse, decode(raw), tuple(expect))
+        table = Table(str(source), *parse_it(numeric=True), reparse=parse_it)
         if not table.lines:
             raise ValueError("No rows of numbers were found.")
     return table

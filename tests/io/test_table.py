@@ -1,5 +1,6 @@
 import bz2
 import gzip
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -109,3 +110,15 @@ def test_the_count_tells_commas_between_numbers_from_decimal_commas(write):
 def test_a_matrix_that_ends_inside_a_number_is_refused(write):
     with pytest.raises(ValueError, match="ends inside its last number"):
         read_matrix(write("1.5e-02 1.0e-03\n1.0e-03 2.5e-0"), 2)
+
+
+def test_a_table_of_numbers_keeps_its_spelling_and_reserves_little_memory(tmp_path):
+    path = tmp_path / "numbers.csv"
+    path.write_text("id,v\n007,1.50\n008,NaN\n")
+    tracemalloc.start()
+    table = read_table(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**24 and list(table["id"]) == [7, 8] and table.text("id") == ["007", "008"]
+    with pytest.raises(ValueError, match="not 'NaN'"):
+        table["v"]
