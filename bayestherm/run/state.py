@@ -330,7 +330,7 @@ class State(Printable):
 
         Returns
         -------
-        An estimate of shape (*states, ...). It is NaN where a few points or the far tails carry it.
+        An estimate of shape `(*states, ...)`. It is NaN where a few points or the far tails carry it.
         """
         f = np.asarray(values, dtype=float)
         if f.shape[:1] != self.run.log_l.shape:
@@ -371,7 +371,20 @@ class State(Printable):
         return self.weights
 
     def draws(self, size: int = 4000, seed: int | np.random.Generator | None = None) -> Array:
-        """Equally weighted draws of the free parameters, resampled from the run's points: shape (size, d)."""
+        """Equally weighted draws of the free parameters, resampled from the run's points.
+
+        Parameters
+        ----------
+        size
+            How many. Beyond `ess` they add little.
+        seed
+            One seed gives one set of draws.
+
+        Returns
+        -------
+        array
+            Shape (size, d), with a column for each of `run.names`.
+        """
         weight = self._single("Drawing")
         if not self.supported:
             return np.full((size, len(self.run.parameters)), np.nan)

@@ -129,7 +129,9 @@ class Search(Multistart):
             fresh, rows = self._from_prior(count), np.arange(count)
             for axes in (self.rng.choice(rugged, count), self.rng.choice(partners, count)):
                 z[rows, axes] = fresh[rows, axes]
-            self._climb_highest(self.space.points(z, cut=False), np.clip(count // 2, TUNING.climb_calls, TUNING.cheap_calls))
+            self._climb_highest(
+                self.space.points(z, cut=False), np.clip(count // 2, TUNING.climb_calls, TUNING.cheap_calls)
+            )
             if self.modes.posterior.log_mass.max() < before + 1 and not self._has_rival(rugged):
                 return
             size *= 2
