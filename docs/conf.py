@@ -15,7 +15,7 @@ SECTIONS = {
     "Sampling": ["models", "likelihoods", "gradients", "engines", "reliability", "pipelines", "clusters"],
     "Analyses": ["theory", "comparison", "sensitivity", "learning", "cosmology", "union21"],
     "Other packages": ["numpyro", "pymc", "bilby", "cobaya", "other-samplers"],
-    "Reference": ["api", "reference/index", "file-format", "benchmarks"],
+    "Reference": ["glossary", "api", "reference/index", "file-format", "benchmarks"],
     "More": ["contributing", "architecture", "../CHANGELOG", "../data/README", "../tests/reference/README"],
 }
 
