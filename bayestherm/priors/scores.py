@@ -45,6 +45,10 @@ def filled(log_density: Array, log_width: Array) -> Array:
     support = log_density > -np.inf
     even = np.where(support, shared_out(np.where(support, 0, -np.inf)), shared_out(0 * log_width) + np.log(GAP))
     valleys = np.logaddexp(even, shared_out(log_density / HOT)) - np.log(2 * valley[starts].sum())
-    humps = shared_out(log_density) - np.log((~valley[starts]).sum())
+    # A low shoulder of a hump lies in a tail of z only if it faces outwards. The others need the room that heat gives.
+    first_peak, last_peak = log_density[: starts[1]].argmax(), starts[-1] + log_density[starts[-1] :].argmax()
+    heated = np.full(len(valley), -np.inf)
+    heated[first_peak : last_peak + 1] = log_density[first_peak : last_peak + 1] / HOT
+    humps = np.logaddexp(shared_out(log_density), shared_out(heated)) - np.log(2 * (~valley[starts]).sum())
     own = log_density - log_sum_exp(log_density + log_width)
     return np.logaddexp(np.log(1 - 2 * SPARE) + own, np.log(SPARE) + np.where(valley, valleys, humps))

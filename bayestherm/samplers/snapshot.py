@@ -75,7 +75,7 @@ class Snapshot(Printable):
         Returns
         -------
         Run
-            With a warning if the job is unfinished, and with NaN for whatever it cannot yet support.
+            With a warning if the job is short of its precision, and with NaN for whatever it cannot yet support.
         """
         settings = dict(self.settings)
         ranges = settings.pop("ranges of (T, lam)", [])

@@ -68,6 +68,13 @@ def test_a_light_bin_between_gaps():
     assert_within(sample(lambda t: -0.5 * ((t[:, 0] - 50) / 10) ** 2, {"x": prior}).at().log_z, exact, 0.05)
 
 
+def test_a_low_shoulder_beside_a_gap_when_hot():
+    density, edges = np.array([1, 0, 1e-5, 1, 0, 1]), np.array([0, 0.2, 1, 9, 9.2, 10, 10.2])
+    prior = stats.rv_histogram((density, edges), density=True)()
+    exact = np.log(np.diff(edges) @ prior.pdf(edges[:-1] + 0.1) ** (1 / 3))
+    assert_within(sample(lambda t: -1e-9 * t[:, 0], {"x": prior}, T=(1, 3)).at(T=3).log_z, exact, 0.04)
+
+
 @pytest.mark.parametrize("shape", [0.25, 0.02])
 def test_a_pole_at_an_edge_other_than_zero(shape):
     state = sample(lambda p: 10 * np.log(p[:, 0]), {"p": stats.beta(shape, shape)}).at()
