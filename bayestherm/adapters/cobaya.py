@@ -59,8 +59,9 @@ def _load(info: Any) -> Any:
     with _quiet():
         try:
             return cobaya.get_model(os.fspath(info) if isinstance(info, os.PathLike) else info)
-        except cobaya.LoggedError as error:
-            raise ValueError(f"Cobaya cannot build this model: {error}") from error
+        except Exception as error:  # Cobaya has errors of its own, and meets some mistakes with a bare KeyError
+            cause = f"it lacks the key {error}." if isinstance(error, KeyError) else error
+            raise ValueError(f"Cobaya cannot build this model: {cause}") from error
 
 
 @contextmanager

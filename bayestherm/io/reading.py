@@ -120,7 +120,7 @@ def _joined(run: Run, model: Model, mismatch: str | None) -> Run:
 
 
 def _started_from(chain: Run, model: Model, mismatch: str | None, seed: int | None, options: dict[str, Any]) -> Run:
-    """The engine only starts from the chain, so its result holds even if the chain is poor or of another model."""
+    """The engine only starts from the chain, so the chain may be short or of another model, if it has every mode."""
     from ..samplers import sample
 
     notes = chain.diagnostics | {"engine": chain.engine, "fault": chain.fault, "mismatch": mismatch}

@@ -96,6 +96,13 @@ def test_failures_are_counted_or_stop_the_run():
     assert bt.from_cobaya(job).log_l(np.ones((1, 2))) == -np.inf  # which is no failure
 
 
+@pytest.mark.parametrize(("text", "words"), [("", "lacks the key 'likelihood'"), ("params:\n\tx: 1\n", "line 2")])
+def test_a_bad_file_gets_a_clear_error(tmp_path, text, words):
+    (tmp_path / "job.yaml").write_text(text)
+    with pytest.raises(ValueError, match=f"Cobaya cannot build.*{words}"):
+        bt.from_cobaya(tmp_path / "job.yaml")
+
+
 def test_a_worker_builds_its_own_model():
     model = pickle.loads(cloudpickle.dumps(bt.from_cobaya(cobaya.get_model(info()))))
     assert model.log_l(np.array([[1.0, 2]])) == -2.5
