@@ -82,7 +82,8 @@ class Transformed(Factor):
             ratio = np.clip(np.nan_to_num((edge - near) / (near - nearer), posinf=0), 1e-3, 0.999)
             moves = np.nan_to_num(edge - near, posinf=0, neginf=0) * ratio * (1 - ratio ** count[:, None]) / (1 - ratio)
         shift = np.zeros_like(z)
-        np.add.at(shift, rows, CAUTION * moves)
+        # The mean over the axes, since moves that each stop short of a bound could cross it together.
+        np.add.at(shift, rows, CAUTION * moves / np.bincount(rows)[rows, None])
         return shift, np.bincount(rows, count * np.log(ratio.max(1)), len(z))
 
     def rounded(self, z: Array) -> Array:

@@ -237,7 +237,8 @@ class State(Printable):
     @cached_property
     def entropy(self) -> Estimate:
         """S = −⟨ln p⟩ = ln Z + H/T."""
-        entropy = self._estimate(self._log_z - self._moments.mean, self._has_prior and self.run.normalised)
+        with np.errstate(invalid="ignore"):  # ∞ − ∞, in a state that is NaN anyway
+            entropy = self._estimate(self._log_z - self._moments.mean, self._has_prior and self.run.normalised)
         entropy = self._screen_energy(entropy, "S")
         return self._with_prior_error(entropy, lambda exact: -1.0 * (exact & (self._all.lam == 0)))
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from benchmarks.priors import draw, judge
+from benchmarks.real_problems import flat_dirichlet
 from exact import assert_within
 from hypothesis import given, settings, strategies
 from scipy import integrate, special, stats
@@ -128,3 +129,9 @@ def test_a_transform_that_sorts():
     state = sample(lambda t: -0.5 * (((t - [0.2, 0.4, 0.6, 0.8]) / 0.02) ** 2).sum(1), {tuple("abcd"): prior}).at()
     assert_within(state.log_z, np.log(24) + 2 * np.log(2 * np.pi * 0.02**2), 0.03)
     assert_within(state.entropy, 2 * np.log(2 * np.pi * np.e * 0.02**2), 0.1)
+
+
+def test_a_joint_prior_stays_within_its_bounds_beyond_the_cube():
+    z = np.random.default_rng(0).normal(0, 10, (5000, 2))
+    shares = bt.Model(np.sum, {("a", "b"): flat_dirichlet(3)}).prior.forward(z)[0]
+    assert shares.min() >= 0 and shares.sum(1).max() <= 1 + 1e-15
