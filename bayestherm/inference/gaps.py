@@ -32,16 +32,17 @@ class Scouts(CrankNicolson):
 
 
 def find_gaps(
-    space: Space, samples: WeightedSamples, exponents: Array, proposal: Mixture, rng: np.random.Generator
+    space: Space, samples: WeightedSamples, exponents: Array, proposal: Mixture, effort: float
 ) -> tuple[Points, float]:
     """Points that the proposal all but misses, and roughly the share of the ensemble that lies there."""
     log_weight = samples.log_weights(exponents)
     log_z = float(log_sum_exp(log_weight))
+    rng, count = space.rng, int(np.ceil(effort * TUNING.scouts))
     least, cap = TUNING.gap_weights
-    pilot = samples.draws(exponents, PILOT * TUNING.scouts, rng)
+    pilot = samples.draws(exponents, PILOT * count, rng)
     scouts = Scouts(space, pilot, exponents, proposal)
     log_z += exponents[2] * (samples.offset - scouts.offset)
-    starts = pilot[resample(np.exp(np.clip(scouts.log_ratio - log_z, 0, np.log(cap))), TUNING.scouts, rng)]
+    starts = pilot[resample(np.exp(np.clip(scouts.log_ratio - log_z, 0, np.log(cap))), count, rng)]
     log_z += exponents[2] * (scouts.offset - starts.top)
     scouts = Scouts(space, starts, exponents, proposal, stride=STRIDE)
     scouts.log_z = log_z

@@ -10,12 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...evaluation import Evaluator, OutOfCalls
+from ...arrays import log_sum_exp
+from ...evaluation import POSTERIOR, Evaluator
 from ...inference.qmc import Sobol
 from ...inference.space import Space
 from ...inference.tuning import TUNING
 from ...run import Run
-from ..request import MOST_PARAMETERS, Draws, Request
+from ..request import MOST_PARAMETERS, Draws, NoResult, Request
 from . import beginning, saved_state
 from .attempt import Attempt
 from .gradient_trainer import GradientTrainer, Unmixed
@@ -25,7 +26,7 @@ from .search import Search
 PRECISION = TUNING.usual_precision
 MAX_CALLS = 5_000_000
 MOST_SEARCH = 30
-MOST_ATTEMPTS = 3
+MOST_RESTARTS = 4
 
 
 def draw(
@@ -69,24 +70,29 @@ def _with_maps(search: Search, request: Request, start: Run | None, earlier: Run
     else:
         hint = beginning.hint(start or earlier, space)
         attempt.stem = beginning.from_hint(attempt.exploration, trainer, hint) if hint else []
-    if attempt.stem and boost == 1:
+    given = start or earlier
+    # A chain may sit in one of several modes, so only a run that has searched is taken at its word.
+    if attempt.stem and boost == 1 and given is not None and given.engine == "adaptive":
         return _described(attempt.complete(), search)
     survey = search.survey(fold=not attempt.stem)
     lacking = not attempt.stem or beginning.lacks_modes(attempt.exploration, trainer)
-    for _ in range(MOST_ATTEMPTS):
+    for first in [True] + [False] * MOST_RESTARTS:
         if lacking:
             attempt = Attempt(space, trainer, search.sobol, request)
             attempt.stem = beginning.from_survey(attempt.exploration, trainer, survey)
-        attempt.complete()
-        with suppress(OutOfCalls):  # a finished run must not be lost to a last look
-            allowance = min(TUNING.cheap_calls_per_parameter * space.dim, TUNING.searched_calls)
+        if first and (lacking or boost > 1):
+            samples = attempt.stem[-1].rung.samples
+            log_z = float(log_sum_exp(samples.log_weights(POSTERIOR))) + samples.offset
             # Calls that a gradient saved stay saved.
-            spare = allowance * search.effort / boost - evaluator.calls + search.climbing_calls
-            least = np.clip(evaluator.calls / 20, attempt.cheap_calls / 20, attempt.cheap_calls)
-            search.around(boost * max(spare, least))
-        lacking = beginning.lacks_modes(attempt.exploration, trainer)
+            search.around(boost * attempt.spare_calls(evaluator.calls - search.climbing_calls), log_z)
+            lacking = beginning.lacks_modes(attempt.exploration, trainer)
+            if lacking:
+                continue
+        lacking = beginning.lacks_modes(attempt.complete().exploration, trainer)
         if not lacking:
             break
+    else:
+        raise NoResult("each attempt met new modes. Raise search=, or give each region a prior of its own.")
     return _described(attempt, search)
 
 

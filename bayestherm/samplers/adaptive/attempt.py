@@ -42,6 +42,15 @@ class Attempt:
     def bridged(self) -> bool:
         return any(isinstance(stream, Bridge) for stream in self.production.streams)
 
+    def spare_calls(self, spent: int) -> float:
+        """For the search for narrow modes: what a default run would leave of those that are cheap, or else a few."""
+        allowance = min(TUNING.cheap_calls_per_parameter * self.space.dim, TUNING.searched_calls)
+        rungs = [stop.rung for stop in self.stem]
+        # Besides the stem there are a few colder and hotter rungs, and streams seldom end at their first length.
+        to_come = self.loop.first_calls(rungs[-1]) + 2 * sum(map(self.loop.first_calls, rungs[:-1]))
+        spare = allowance * TUNING.effort(self.request.precision) - spent - to_come
+        return max(spare, np.clip(spent / 10, self.cheap_calls / 20, self.cheap_calls))
+
     def complete(self) -> Attempt:
         """The posterior first, and then the range. If a limit cuts that short, the last result stands."""
         try:
@@ -86,7 +95,10 @@ class Attempt:
         if loop.result is None or loop.result.diagnostics.unmet[0] or self.bridged:
             return
         spent = max(evaluator.calls, self.cheap_calls)
-        limit = min(spent + min(spent, max(2 * self.cheap_calls, spent / 3)), evaluator.calls + evaluator.calls_left)
+        # The way to the prior is longer in more dimensions, where a cheap run gets so many more calls.
+        cheap = self.cheap_calls * (2 + self.space.dim / 2 / TUNING.most_cooled)
+        limit = max(spent + min(spent, max(2 * self.cheap_calls, spent / 3)), cheap)
+        limit = min(limit, evaluator.calls + evaluator.calls_left)
         self.cross = cross = Cross(self.exploration, self.stem, self.request.support)
         rungs, trainer = {stream.rung for stream in self.production.streams}, self.exploration.trainer
         numbers = sum(chunk.points.z.size for chunk in self.production.chunks)

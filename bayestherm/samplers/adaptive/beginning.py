@@ -76,7 +76,7 @@ def lacks_modes(exploration: Exploration, trainer: MapTrainer) -> bool:
         if rung.exponents[2] >= 1:
             log_z = float(log_sum_exp(rung.samples.log_weights(rung.exponents)))
             log_mass = trainer.search.modes.laplace(rung.exponents, rung.samples.offset).log_mass
-            heavy = np.flatnonzero(log_mass > log_z + np.log(TUNING.least_mode_share))
+            heavy = np.flatnonzero(log_mass > log_z + np.log(TUNING.leeway * TUNING.least_mode_share))
             if trainer.left_out(rung, heavy, log_z, TUNING.gap_weights[1]).any():
                 return True
     return False

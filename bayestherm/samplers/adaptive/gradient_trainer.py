@@ -11,7 +11,7 @@ from ...inference.amis import Batch
 from ...inference.kernels.hamiltonian import Hamiltonian
 from ...inference.proposals import Training
 from ...inference.proposals.conditional_normal import ConditionalNormal
-from ...inference.samples import WeightedSamples
+from ...inference.samples import TYPICAL, WeightedSamples
 from ...inference.space import Space
 from ...inference.tuning import TUNING
 from ..common import first_points
@@ -44,11 +44,19 @@ class GradientTrainer:
 
     def first_rung(self, samples: WeightedSamples | None = None) -> Rung:
         """For the posterior: from someone else's draws of it, or else from points near its peaks."""
-        if samples is None:
-            self.evaluator.report("searching for modes")
-            points, scale = self._climb()
-            proposal = ConditionalNormal.diagonal(points.z[points.log_density(POSTERIOR).argmax()], scale)
-            return Rung(POSTERIOR, proposal, WeightedSamples.of_weights(points, POSTERIOR))
+        self.evaluator.report("searching for modes")
+        ends, scale = self._climb()
+        if samples is not None:
+            rung = self._fitted(samples)
+            both = Points.join([samples.draws(POSTERIOR, TYPICAL, self.rng), ends])
+            usual, own = np.split(both.log_density(POSTERIOR) - rung.proposal.log_prob(both.z), [TYPICAL])
+            # Draws that leave out a peak are no start.
+            if own.max() < usual.max() + STRANDED * (np.sqrt(self.dim) + 1):
+                return rung
+        proposal = ConditionalNormal.diagonal(ends.z[ends.log_density(POSTERIOR).argmax()], scale)
+        return Rung(POSTERIOR, proposal, WeightedSamples.of_weights(ends, POSTERIOR))
+
+    def _fitted(self, samples: WeightedSamples) -> Rung:
         size = min(samples.ess(POSTERIOR), 2 * TUNING.least_ess(self.dim), MOST_KEPT / self.dim)
         points, gradient = self.space.slopes(samples.draws(POSTERIOR, int(size), self.rng).z, POSTERIOR)
         proposal = ConditionalNormal.diagonal(points.z.mean(0), points.z.std(0) + PROBE)

@@ -22,7 +22,7 @@ from ..request import Draws
 from .production import Production, Weighing
 from .routes import Cross, state_of
 from .rung import Rung, Stop
-from .stopping import MOST_GROWTH, Diagnostics, judge
+from .stopping import MOST_GROWTH, Diagnostics, judge, with_moments
 from .streams import UNMIXED, Bridge
 
 LEAST_COUNT = 4  # points in each replicate of a new stream
@@ -56,6 +56,23 @@ class Loop:
     def expected_calls(self, rung: Rung) -> float:
         """A guess at the final draws of a rung, which shares the work with its neighbours."""
         return 2 * FIRST_SHARE / (max(rung.efficiency, 0.01) * TUNING.tolerance(self.precision, rung.exponents) ** 2)
+
+    def first_calls(self, rung: Rung) -> float:
+        """What a rung's stream begins with."""
+        dim = self.production.space.dim
+        tolerance = TUNING.tolerance(max(self.precision, TUNING.usual_precision), rung.exponents)
+        calls = FIRST_SHARE / (tolerance**2 * max(rung.efficiency, 0.1))
+        few = min((1 + dim) / 5, 1)  # quasi-random points do best in few dimensions
+        if self.covolume and rung.exponents[2] == 0:
+            return TUNING.covolume_draws
+        if np.array_equal(rung.exponents, POSTERIOR):
+            # A poor fit is likelier to hide a tail.
+            calls = max(
+                calls * (1 - rung.efficiency), TUNING.least_posterior_draws * min(TUNING.effort(self.precision), few)
+            )
+        else:
+            calls *= few
+        return 2 * calls if self.covolume else calls
 
     def finish(
         self,
@@ -118,15 +135,7 @@ class Loop:
             elif self.covolume and isinstance(rung.proposal, Reference):
                 rung.proposal = Mixture.standard(production.space.coordinates)  # whose tails reach the prior's corners
             production.freeze(rung)
-            calls = FIRST_SHARE / (max(self.precision, TUNING.usual_precision) ** 2 * max(rung.efficiency, 0.1))
-            if np.array_equal(rung.exponents, POSTERIOR):
-                calls *= 1 - rung.efficiency  # a poor fit is likelier to hide a tail
-                calls = max(calls, TUNING.least_posterior_draws * TUNING.effort(self.precision))
-            else:
-                calls /= TUNING.leeway**2
-            calls *= min((1 + production.space.dim) / 5, 1)  # quasi-random points do best in few dimensions
-            if self.covolume:
-                calls = TUNING.covolume_draws if rung.exponents[2] == 0 else 2 * calls
+            calls = self.first_calls(rung)
             stream = production.streams[-1]
             counts.append(max(calls / stream.price, LEAST_COUNT * stream.step / rung.inside))
         return np.array(counts)
@@ -152,6 +161,9 @@ class Loop:
             raise OutOfCalls
         weighing = production.weigh()
         diagnostics = judge(weighing, stops, self.evaluator.model, self.precision, self.studied)
+        cheap = self.evaluator.calls < MEND_RATIO * TUNING.cheap_calls / min(self.precision / TUNING.usual_precision, 1)
+        if len(stops) == 1 and cheap and not (stops[0].rung.mends > 1 or diagnostics.unmet[0]):
+            diagnostics = with_moments(diagnostics, weighing, stops[0].exponents)
         unmixed = np.array([not stream.mixed for stream in production.streams])
         doubtful = diagnostics.relief @ unmixed > 0.1
         excess = np.where(doubtful, np.maximum(diagnostics.excess, 2), diagnostics.excess)
@@ -192,7 +204,7 @@ class Loop:
         training = np.maximum([stop.rung.calls for stop in stops], usual)
         mendable = np.array([stop.rung.mends <= TUNING.most_mends for stop in stops])
         # The first streams away from the posterior are too short to tell.
-        lone = diagnostics.lone & (diagnostics.excess > 2 * finer) & (rounds > 1)
+        lone = diagnostics.lone & (diagnostics.excess > 2) & (rounds > 1)
         poor = (
             diagnostics.unmet
             & mendable
@@ -240,6 +252,7 @@ class Loop:
         if cross is not None:
             for stop in set(cross.checks[1:]) - {stop for stop, bad in zip(stops, short, strict=True) if not bad}:
                 cross.cut(stop)
+            cross.keep_guard()
             support, short[1:] = cross.support, False
         elif not diagnostics.healthy.all() or not support.rectangles:
             T, lam = state_of(stops[0].exponents)

@@ -83,7 +83,7 @@ class MapTrainer:
 
     def _wanted(self, rung: Rung, thorough: bool) -> float:
         """The effective points that a proposal should rest on. More are worth it where final draws would be many."""
-        hardness = (1 - rung.efficiency / TUNING.easy_efficiency) * TUNING.effort(self.precision) ** 2
+        hardness = (1 - rung.efficiency / TUNING.easy_efficiency) * TUNING.effort(self.precision)
         wanted = max(2 * TUNING.least_ess(self.dim) + rung.proposal.cost, TUNING.hard_ess * hardness)
         if not thorough:
             return wanted
@@ -130,7 +130,7 @@ class MapTrainer:
         data = Training.of(samples.points.z, log_target, samples.log_volume, coordinates, self.rng, rung.proposal.cost)
         missed = 0.0
         if thorough and (self._hard(rung) or rung.chains is not None) and isinstance(rung.proposal, Mixture):
-            gaps, missed = find_gaps(self.space, samples, exponents, rung.proposal, self.rng)
+            gaps, missed = find_gaps(self.space, samples, exponents, rung.proposal, TUNING.effort(self.precision))
             if len(gaps):
                 share = min(TUNING.gap_share, len(gaps) / float(data.ess))
                 data = data.plus(gaps.z, gaps.log_density(exponents, samples.offset), share)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...arrays import Array
 from ...evaluation import POSTERIOR, powers
+from ...inference.tuning import TUNING
 from ...run.record import Range, Support
 from .exploration import Exploration
 from .rung import Stop
@@ -110,6 +111,11 @@ class Cross:
     @property
     def hot_arm_is_short(self) -> bool:
         return not np.array_equal([self.centre, *self.arms[-1]][-1].exponents, self.hottest)
+
+    def keep_guard(self) -> None:
+        """Where heating became too hard, the last checks may have passed by luck. Their rung only guards the rest."""
+        if self.hot_arm_is_short and self.arms[-1] and self.arms[-1][-1].rung.efficiency < TUNING.easy_efficiency:
+            del self.arms[-1][-1]
 
     @property
     def support(self) -> Support:

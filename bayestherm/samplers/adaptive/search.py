@@ -152,15 +152,17 @@ class Search(Multistart):
         distance = np.square(self.modes.whiten(points.z, self.space.coordinates)).sum(2).min(0)
         return self.climb(points[distance > TUNING.shell[0] ** 2], calls=calls)
 
-    def around(self, wanted: float) -> Modes:
+    def around(self, wanted: float, log_z: float) -> Modes:
         """Draw in a shell around each mode that matters, and climb from the points that break its trend."""
         dim, (inner, outer) = self.space.dim, TUNING.shell
         count = int(min(wanted, self.evaluator.calls_left / 2))
         if not len(self.modes) or dim > TUNING.most_cooled:
             return Modes.none(dim)
         self.evaluator.report("searching for narrow modes")
-        self.shell_points += count
-        counts = (count * normalise(self.modes.posterior.log_mass)).astype(int)
+        # Where the modes hold little of Z, their widths say little of where the posterior ends.
+        log_mass = self.modes.posterior.log_mass
+        counts = (count * normalise(log_mass) * np.exp(np.clip(log_sum_exp(log_mass) + 1 - log_z, -2, 0))).astype(int)
+        self.shell_points += int(counts.max())
         starts = [self.modes.peaks[:0]]
         for k in np.flatnonzero(counts > 2 * TUNING.least_ess(dim)):
             # A normal's own radius, made uniform in its logarithm, which keeps quasi-random points well spread.
@@ -217,8 +219,6 @@ class Search(Multistart):
         if self.surveyed:
             found["smallest_basin"] = NINE_IN_TEN / self.surveyed
         if self.shell_points:
-            log_mass = self.modes.posterior.log_mass
-            around_best = self.shell_points * np.exp(log_mass.max() - log_sum_exp(log_mass))
             log_volumes = self.space.dim * np.log(TUNING.shell[1] / TUNING.shell[0])
-            found["smallest_mode"] = float(min(NINE_IN_TEN * log_volumes / around_best, 1))
+            found["smallest_mode"] = float(min(NINE_IN_TEN * log_volumes / self.shell_points, 1))
         return found

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ...model import Model
 from ...run import Run
 from ...run.estimate import Estimate
 from ...run.record import Support
-from ...run.reliability import EXPLORED, LEAST_DOMINANCE, TRUNCATED_SHARE
+from ...run.reliability import EXPLORED, EXPLORED_AVERAGE, LEAST_DOMINANCE, TRUNCATED_SHARE, judge_weights
 from ...run.state import State
 from .production import Weighing
 from .rung import Stop
@@ -81,6 +81,17 @@ def judge(weighing: Weighing, stops: list[Stop], model: Model, precision: float,
     owner = weighing.column("stream") == np.arange(len(weighing.shares))[:, None]
     relief, blame = square @ weighing.shares.T, square @ owner.T.astype(np.float32)
     return Diagnostics(excess * ~lost, healthy | lost, dominance > 1 / 4, relief.astype(float), blame, state.log_z)
+
+
+def with_moments(diagnostics: Diagnostics, weighing: Weighing, exponents: Array) -> Diagnostics:
+    """The diagnostics of one ensemble, unmet if a few points carry the mean of a coordinate, as a thin arm's do."""
+    if weighing.chunks[0].points.z.shape[1] > TUNING.most_parents:
+        return diagnostics
+    z, weight = weighing.column("z").T, weighing.weights(exponents[None])[0]
+    terms = weight * np.abs(z - (z @ weight)[:, None])
+    if not judge_weights(terms, standard=EXPLORED_AVERAGE).any():
+        return diagnostics
+    return replace(diagnostics, excess=np.full(1, MOST_GROWTH / 1.5), lone=np.ones(1, dtype=bool))
 
 
 def _thin_ends(weighing: Weighing, weight: Array, end: Array) -> Array:
