@@ -50,6 +50,7 @@ class LeaveOneOut(Printable):
     influence: Estimate
     refitted: tuple[tuple[int, ...], ...]
     _run: Run
+    _points: int | None  # that the run was thinned to, so that p_loo and Pareto k are of the same weights
 
     @property
     def size(self) -> int:
@@ -77,7 +78,7 @@ class LeaveOneOut(Printable):
         state = self._run.at(quiet=True)
         if not state.supported:
             return None, np.full(self.size, np.nan)
-        posterior = Posterior(state, _terms(state), keep=True)
+        posterior = Posterior(state, _terms(state), keep=True, size=self._points)
         return posterior.drop(lambda values: -posterior.terms.singles(values)), posterior.tail_shapes()
 
     @cached_property
@@ -172,7 +173,7 @@ def leave_one_out(
     study = _Study(run, run.require_model(model, "Leaving data out"), Budget.of(run, max_refits, seed), keep=False)
     if study.failure:
         warn(f"Leave-one-out gives NaN: {study.failure}")
-    return LeaveOneOut(-study.loss, study.influence, study.refits.dropped, study.run)
+    return LeaveOneOut(-study.loss, study.influence, study.refits.dropped, study.run, study.size)
 
 
 def analyse(
@@ -293,7 +294,8 @@ class _Study:
         except Unavailable as reason:
             self.failure = reason
         F = -(self.run.at(quiet=True).log_z + self.terms.missing) / self.terms.count
-        return Analysis(-self.loss, self.influence, self.refits.dropped, self.run, F, capacity, self.run.proper)
+        singles = -self.loss, self.influence, self.refits.dropped, self.run, self.size
+        return Analysis(*singles, F, capacity, self.run.proper)
 
     def is_rough(self, result: Analysis, precision: float) -> bool:
         """Whether a finer run would help."""
