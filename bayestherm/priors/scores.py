@@ -10,6 +10,7 @@ from ..arrays import Array, log_sum_exp
 VALLEY = 3.0  # a valley lies this many nats below the density on both sides of it
 FAINTEST = 100.0  # humps this many nats below the highest are left to the tail
 SPARE = 0.1  # the share of z that is spread evenly over the humps, and again over the valleys
+SHEER = 100.0  # a cliff drops this many times further than the steps beside it
 HOT = 10.0  # the top of the default range of T
 GAP = 1e-3  # a gap needs only enough of z to keep the map continuous
 
@@ -27,15 +28,16 @@ def filled(log_density: Array, log_width: Array) -> Array:
 
     The prior's own quantiles would squeeze a light hump, or the valley between two, into a sliver of z that no
     engine finds, although a likelihood or a high temperature can put all the weight there. One hump is left alone.
+    What lies below a cliff counts as a hump of its own.
     """
     from_left = np.maximum.accumulate(log_density)
     from_right = np.maximum.accumulate(log_density[::-1])[::-1]
     level = np.minimum(from_left, from_right)
     valley = (log_density < level - VALLEY) & (level > from_left[-1] - FAINTEST)
-    if not valley.any():
+    begins = np.r_[True, np.diff(valley) | (_cliffs(log_density) & ~valley[1:])]
+    starts, stretch = np.flatnonzero(begins), np.cumsum(begins) - 1
+    if len(starts) == 1:
         return log_density
-    starts = np.flatnonzero(np.diff(valley, prepend=~valley[0]))
-    stretch = np.cumsum(np.diff(valley, prepend=valley[0]))
 
     def shared_out(log_shape: Array) -> Array:
         """This shape, with a mass of 1 in each hump and each valley."""
@@ -44,7 +46,7 @@ def filled(log_density: Array, log_width: Array) -> Array:
 
     support = log_density > -np.inf
     even = np.where(support, shared_out(np.where(support, 0, -np.inf)), shared_out(0 * log_width) + np.log(GAP))
-    valleys = np.logaddexp(even, shared_out(log_density / HOT)) - np.log(2 * valley[starts].sum())
+    valleys = np.logaddexp(even, shared_out(log_density / HOT)) - np.log(2 * max(valley[starts].sum(), 1))
     # A low shoulder of a hump lies in a tail of z only if it faces outwards. The others need the room that heat gives.
     first_peak, last_peak = log_density[: starts[1]].argmax(), starts[-1] + log_density[starts[-1] :].argmax()
     heated = np.full(len(valley), -np.inf)
@@ -52,3 +54,12 @@ def filled(log_density: Array, log_width: Array) -> Array:
     humps = np.logaddexp(shared_out(log_density), shared_out(heated)) - np.log(2 * (~valley[starts]).sum())
     own = log_density - log_sum_exp(log_density + log_width)
     return np.logaddexp(np.log(1 - 2 * SPARE) + own, np.log(SPARE) + np.where(valley, valleys, humps))
+
+
+def _cliffs(log_density: Array) -> Array:
+    """Whether the density jumps between each node and the next, by more than a valley is deep, and not to 0."""
+    with np.errstate(invalid="ignore"):
+        drop = np.abs(np.diff(log_density))
+    beside = np.pad(drop, 1)
+    counts = np.minimum(log_density[:-1], log_density[1:]) > log_density.max() - FAINTEST
+    return counts & (drop > VALLEY) & (drop > SHEER * np.maximum(beside[:-2], beside[2:]))

@@ -76,6 +76,14 @@ def test_a_low_shoulder_beside_a_gap_when_hot():
     assert_within(sample(lambda t: -1e-9 * t[:, 0], {"x": prior}, T=(1, 3)).at(T=3).log_z, exact, 0.04)
 
 
+def test_a_peak_below_a_cliff_of_the_prior():
+    prior = stats.rv_histogram(([1e-8, 1], [0, 1, 2]), density=True)()
+    model = bt.Model(lambda t: -0.5 * ((t[:, 0] - 0.3) / 0.06) ** 2, {"x": prior}, vectorized=True)
+    assert (model.prior.draw(2000, np.random.default_rng(0)) > 1).all()
+    assert model.prior.forward(np.array([[-2.0]]))[0] < 1  # where any engine's first draws find it
+    assert_within(bt.sample(model, seed=1, lam=1).at().log_z, np.log(1e-8 * 0.06 * np.sqrt(2 * np.pi)), 0.02)
+
+
 @pytest.mark.parametrize("shape", [0.25, 0.02])
 def test_a_pole_at_an_edge_other_than_zero(shape):
     state = sample(lambda p: 10 * np.log(p[:, 0]), {"p": stats.beta(shape, shape)}).at()
