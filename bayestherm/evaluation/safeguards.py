@@ -7,6 +7,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import LikelihoodError, warn
 from ..outputs import GRADIENT, Output
+from ..priors import Prior
 from ..run.record import Record, Support
 from . import gradient_check, recheck
 from .by_products import ByProducts
@@ -77,7 +78,7 @@ class Safeguards:
         if run.fault:
             return run.fault
         self.evaluator.confirm_checkpoint(run)
-        return self._final_noise(run) or _excess_prior(run, self.model.prior.log_error)
+        return self._final_noise(run) or _excess_prior(run, self.model.prior)
 
     def _final_noise(self, run: Record) -> str | None:
         rows = recheck.posterior_rows(run, recheck.REPEATS - 1)
@@ -112,14 +113,14 @@ class Safeguards:
         return recheck.noise(self.model, theta, log_l, self.evaluator.probe(theta), self.precision, far=far)
 
 
-def _excess_prior(run: Record, log_error: float) -> str | None:
+def _excess_prior(run: Record, prior: Prior) -> str | None:
     """A run's points may hold less than all of the prior's mass, but more only if it was not normalised."""
-    if not (run.proper and run.log_prior is not None and run.parameters):
+    if not (prior.normalised_blindly and run.proper and run.log_prior is not None):
         return None
     log_mass = run.log_weight + run.log_prior
     top = log_mass.max()
     mass = run.replicates.source.estimate(run.replicates.sums(np.exp(log_mass - top)))
-    least = float(mass.value - EXCESS_ERRORS * np.hypot(mass.error, log_error * mass.value))
+    least = float(mass.value - EXCESS_ERRORS * np.hypot(mass.error, prior.log_error * mass.value))
     if not (least > 0 and np.log(least) + top > EXCESS_SLACK):
         return None
     return (

@@ -18,7 +18,7 @@ from .building import Entry, build
 from .conditional import Dependent, finite_forward
 from .derivatives import Weights
 from .factor import Elementwise, Factor, Mapped, clip
-from .kinds import Conditional, Posterior
+from .kinds import Conditional, Density, Posterior
 from .layout import Block, Layout, element_labels, element_names
 from .normalisation import Constraint
 from .parents import Parents
@@ -96,6 +96,11 @@ class Prior:
         """Indices of the coordinates whose prior is uniform, periodic ones included."""
         axes = [np.arange(self.dim)[where] for where, factor in self.factors if isinstance(factor, maps.Uniform)]
         return np.concatenate([np.zeros(0, dtype=int), *axes])
+
+    @property
+    def normalised_blindly(self) -> bool:
+        """Whether some part is a `Density`, whose integral was sought with no quantiles to show where its mass lies."""
+        return any(isinstance(getattr(given, "prior", given), Density) for given in self.given.values())
 
     @property
     def parents(self) -> set[str]:
