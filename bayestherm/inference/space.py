@@ -59,6 +59,15 @@ class Space:
             return points
         return replace(points, z=self.coordinates.from_prior(points.z), log_jacobian=points.log_jacobian + log_stretch)
 
+    def share_inside(self, z: Array) -> float:
+        """Of some draws, the share that would cost a call."""
+        valid = z[np.isfinite(z[:, 0])]
+        if self.symmetry is None and self.prior.constraint is None:
+            return len(valid) / len(z)
+        theta, log_prior, _ = self.prior.forward(self.coordinates.to_prior(valid)[0])
+        in_order = True if self.symmetry is None else self.symmetry.in_order(theta)
+        return np.count_nonzero((log_prior > -np.inf) & in_order) / len(z)
+
     def placed(self, theta: Array, log_l: Array) -> Points:
         """Points that were evaluated elsewhere, at no calls. Those that the prior cannot place have ln L = −inf."""
         normal = self.prior.inverse(theta if self.symmetry is None else self.symmetry.ordered(theta))

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...arrays import log_sum_exp
-from ...evaluation import POSTERIOR, Evaluator
+from ...evaluation import POSTERIOR, Evaluator, OutOfCalls
 from ...inference.qmc import Sobol
 from ...inference.space import Space
 from ...inference.tuning import TUNING
@@ -26,7 +26,7 @@ from .search import Search
 PRECISION = TUNING.usual_precision
 MAX_CALLS = 5_000_000
 MOST_SEARCH = 30
-MOST_RESTARTS = 4
+MOST_ATTEMPTS = 5
 
 
 def draw(
@@ -63,37 +63,48 @@ def _with_gradients(space: Space, sobol: Sobol, request: Request, start: Run | N
 
 def _with_maps(search: Search, request: Request, start: Run | None, earlier: Run | None, boost: float) -> Draws:
     """If a mode turns up that the proposals lack, the attempt is begun again."""
-    space, evaluator, trainer = search.space, search.evaluator, MapTrainer(search, request.precision)
-    attempt = Attempt(space, trainer, search.sobol, request)
+    space, trainer = search.space, MapTrainer(search, request.precision)
+    attempt, given = Attempt(space, trainer, search.sobol, request), start or earlier
     if earlier is not None and saved_state.held_by(earlier):
         attempt.stem = saved_state.restore(earlier.resume, attempt.production, search)
     else:
-        hint = beginning.hint(start or earlier, space)
+        hint = beginning.hint(given, space)
         attempt.stem = beginning.from_hint(attempt.exploration, trainer, hint) if hint else []
-    given = start or earlier
     # A chain may sit in one of several modes, so only a run that has searched is taken at its word.
     if attempt.stem and boost == 1 and given is not None and given.engine == "adaptive":
         return _described(attempt.complete(), search)
     survey = search.survey(fold=not attempt.stem)
+    narrow = not attempt.stem or boost > 1  # whether the search for narrow modes is still to come
     lacking = not attempt.stem or beginning.lacks_modes(attempt.exploration, trainer)
-    for first in [True] + [False] * MOST_RESTARTS:
+    for _ in range(MOST_ATTEMPTS):
         if lacking:
             attempt = Attempt(space, trainer, search.sobol, request)
             attempt.stem = beginning.from_survey(attempt.exploration, trainer, survey)
-        if first and (lacking or boost > 1):
-            samples = attempt.stem[-1].rung.samples
-            log_z = float(log_sum_exp(samples.log_weights(POSTERIOR))) + samples.offset
-            # Calls that a gradient saved stay saved.
-            search.around(boost * attempt.spare_calls(evaluator.calls - search.climbing_calls), log_z)
-            lacking = beginning.lacks_modes(attempt.exploration, trainer)
+        if narrow:
+            # Most of that search comes while little work is at stake, and the rest when the calls left are known.
+            _search_around(attempt, search, attempt.calls_to_come(), boost)
+            narrow, lacking = False, beginning.lacks_modes(attempt.exploration, trainer)
             if lacking:
                 continue
-        lacking = beginning.lacks_modes(attempt.complete().exploration, trainer)
+        attempt.complete()
+        if search.shell_points and boost == 1:
+            _search_around(attempt, search, 0, 1)
+        lacking = beginning.lacks_modes(attempt.exploration, trainer)
         if not lacking:
-            break
-    else:
-        raise NoResult("each attempt met new modes. Raise search=, or give each region a prior of its own.")
-    return _described(attempt, search)
+            return _described(attempt, search)
+    raise NoResult("each attempt met new modes. Raise search=, or give each region a prior of its own.")
+
+
+def _search_around(attempt: Attempt, search: Search, to_come: float, boost: float) -> None:
+    """With what the run will leave of the calls that are cheap. The first time it gets a few in any case."""
+    calls, effort = search.evaluator.calls, search.effort / boost
+    allowance = effort * min(TUNING.cheap_calls_per_parameter * search.space.dim, TUNING.searched_calls)
+    # Calls that a gradient saved stay saved.
+    spare = allowance - to_come - calls + search.climbing_calls
+    least = np.clip(calls / 10, attempt.cheap_calls / 20, attempt.cheap_calls) if to_come else 0
+    samples = attempt.stem[-1].rung.samples
+    with suppress(OutOfCalls):  # a finished run must not be lost to a last look
+        search.around(boost * max(spare, least), float(log_sum_exp(samples.log_weights(POSTERIOR))) + samples.offset)
 
 
 def _described(attempt: Attempt, search: Search) -> Draws:

@@ -42,14 +42,10 @@ class Attempt:
     def bridged(self) -> bool:
         return any(isinstance(stream, Bridge) for stream in self.production.streams)
 
-    def spare_calls(self, spent: int) -> float:
-        """For the search for narrow modes: what a default run would leave of those that are cheap, or else a few."""
-        allowance = min(TUNING.cheap_calls_per_parameter * self.space.dim, TUNING.searched_calls)
-        rungs = [stop.rung for stop in self.stem]
-        # Besides the stem there are a few colder and hotter rungs, and streams seldom end at their first length.
-        to_come = self.loop.first_calls(rungs[-1]) + 2 * sum(map(self.loop.first_calls, rungs[:-1]))
-        spare = allowance * TUNING.effort(self.request.precision) - spent - to_come
-        return max(spare, np.clip(spent / 10, self.cheap_calls / 20, self.cheap_calls))
+    def calls_to_come(self) -> float:
+        """A generous guess at what a default run takes from here, with rungs beyond the stem and streams that grow."""
+        *hotter, posterior = (self.loop.first_calls(stop.rung) for stop in self.stem)
+        return 2 * posterior + 2 * sum(hotter)
 
     def complete(self) -> Attempt:
         """The posterior first, and then the range. If a limit cuts that short, the last result stands."""

@@ -16,7 +16,7 @@ from ...inference.tuning import TUNING
 from ...run import Run
 from ..request import NoResult
 from .exploration import Exploration
-from .map_trainer import USELESS, MapTrainer
+from .map_trainer import MapTrainer
 from .rung import Rung, Stop
 
 INFINITE = "Z is infinite: the weight runs off to the limits of the prior."
@@ -26,7 +26,6 @@ def from_survey(exploration: Exploration, trainer: MapTrainer, survey: Batch) ->
     """Cool from the prior, or with many parameters go straight to a lone mode if its Laplace approximation fits."""
     space, modes = exploration.space, trainer.search.modes
     bottom = Rung(powers(1, 0) if space.prior.proper else REFERENCE, survey.proposal, pool([survey]), [survey])
-    bottom.inside = max(len(survey.points) / survey.count, USELESS)
     exploration.rungs.append(bottom)
     if space.dim > TUNING.most_cooled and len(modes) == 1:
         rung = Rung(POSTERIOR, modes.posterior.mixture(space.coordinates, np.arange(1)), bottom.samples)

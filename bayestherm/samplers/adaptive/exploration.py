@@ -71,7 +71,7 @@ class Exploration:
     def build(self, neighbour: Rung, exponents: Array, *batches: Batch) -> Stop:
         self.evaluator.report("exploring")
         rung = Rung(exponents, neighbour.proposal, neighbour.samples, neighbour.batches[-2:], neighbour.efficiency)
-        rung.inside, rung.chains = neighbour.inside, neighbour.chains
+        rung.chains = neighbour.chains
         if batches and rung.chains is None:
             rung.add(*batches)
         return self.settled(rung)

@@ -131,13 +131,12 @@ class Loop:
             # Its last draws have not been learnt from yet, and the prior's would mostly be out of order.
             if rung.proposal.cost or (isinstance(rung.proposal, Reference) and production.space.symmetry):
                 self.exploration.trainer.refit(rung)
-                rung.inside = max(rung.inside, 1 / 2)
             elif self.covolume and isinstance(rung.proposal, Reference):
                 rung.proposal = Mixture.standard(production.space.coordinates)  # whose tails reach the prior's corners
             production.freeze(rung)
             calls = self.first_calls(rung)
             stream = production.streams[-1]
-            counts.append(max(calls / stream.price, LEAST_COUNT * stream.step / rung.inside))
+            counts.append(max(calls / stream.price, LEAST_COUNT * max(stream.step, REPLICATES / stream.price)))
         return np.array(counts)
 
     def _calls_left(self, limit: float) -> float:

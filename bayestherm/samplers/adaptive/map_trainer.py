@@ -18,7 +18,7 @@ from ...inference.proposals.mixture import Mixture
 from ...inference.samples import TYPICAL, WeightedSamples
 from ...inference.tuning import TUNING
 from ...run.estimate import REPLICATES
-from .rung import Rung
+from .rung import Rung, inside
 from .search import Search
 
 SNAPSHOTS = 4  # of chains, which a proposal is fitted to
@@ -96,9 +96,8 @@ class MapTrainer:
         return samples.ess(exponents, spare=len(samples.points) // OUTLIERS + 1)
 
     def draw(self, rung: Rung, calls: float) -> None:
-        size = int(np.ceil(calls / rung.inside / REPLICATES)) * REPLICATES
+        size = int(np.ceil(calls / inside(self.space, rung.proposal) / REPLICATES)) * REPLICATES
         batch = Batch.draw(self.space, rung.proposal, self.search.sobol.fresh(size, self.rng))
-        rung.inside = max(len(batch.points) / size, USELESS)
         own = WeightedSamples(batch.points, -batch.log_prob(rung.proposal))
         rung.efficiency = self._bulk(own, rung.exponents) / max(len(batch.points), 1)
         rung.add(batch)
@@ -152,6 +151,9 @@ class MapTrainer:
             return False
         typical = samples.draws(rung.exponents, TYPICAL, self.rng)
         gap = typical.log_density(rung.exponents, samples.offset) - proposal.log_prob(typical.z)
+        # Its share of draws in order can be low even so.
+        if self.space.symmetry is not None and inside(self.space, proposal) < 1 / 2:
+            return False
         return bool(gap.var() / 2 < TUNING.good_misfit + min(self.dim**2 / 4 / ess, TUNING.good_misfit))
 
     def left_out(self, rung: Rung, modes: Array, log_z: float, weight: float) -> Array:

@@ -22,7 +22,7 @@ from ...run.record import Support
 from ...run.replicates import Jackknife
 from ..request import Draws
 from .exploration import Exploration
-from .rung import Rung
+from .rung import Rung, inside
 from .streams import Bridge, Stream
 
 MOST_NUMBERS = 2 * 10**7  # coordinates that a run keeps
@@ -121,7 +121,10 @@ class Production:
         """Open a stream for a rung."""
         rng, trainer = self.space.rng, self.exploration.trainer
         shifts = self.sobol.shifts(REPLICATES, rng)
-        self.streams.append(Stream(rung, shifts) if rung.chains is None else Bridge(rung, shifts, trainer, rng))
+        if rung.chains is None:
+            self.streams.append(Stream(rung, shifts, inside(self.space, rung.proposal)))
+        else:
+            self.streams.append(Bridge(rung, shifts, trainer, rng))
 
     def draw(self, counts: Array) -> None:
         """Lengthen the streams to `counts`. The draws of all proposals go to the likelihood together."""

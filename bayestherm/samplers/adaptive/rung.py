@@ -10,7 +10,9 @@ from ...inference.amis import Batch, pool
 from ...inference.kernels import Chains
 from ...inference.proposals import Proposal
 from ...inference.samples import WeightedSamples
+from ...inference.space import Space
 
+PILOT = 128  # draws that show how many are lost
 WINDOW = 8  # the batches that a rung remembers
 
 
@@ -21,7 +23,6 @@ class Rung:
     samples: WeightedSamples
     batches: list[Batch] = field(default_factory=list)
     efficiency: float = 1.0  # the effective share of the last calls made for it
-    inside: float = 1.0  # the share of its draws that cost a call
     chains: Chains | None = None  # where no proposal covers the ensemble
     moves: int = 1  # that the chains need to forget
     calls: int = 0
@@ -38,6 +39,15 @@ class Stop:
 
     exponents: Array
     rung: Rung
+
+
+def inside(space: Space, proposal: Proposal) -> float:
+    """The share of a proposal's draws that cost a call."""
+    if not (
+        len(space.coordinates.bounded) or len(space.coordinates.periodic) or space.symmetry or space.prior.constraint
+    ):
+        return 1.0
+    return max(space.share_inside(proposal.sample(space.rng.random((PILOT, space.dim + 1)))), 1 / PILOT)
 
 
 class Trainer(Protocol):

@@ -22,6 +22,7 @@ from ...inference.qmc import Sobol
 from ...inference.samples import WeightedSamples
 from ...inference.symmetry import Symmetry
 from ...run import Run
+from ...run.estimate import REPLICATES
 from .production import MOST_NUMBERS, Production
 from .rung import Rung, Stop
 from .search import Search
@@ -51,7 +52,9 @@ def keep(production: Production, search: Search, stem: list[Stop]) -> dict[str, 
         return nothing()
     if production.place(stem[-1].rung) is None:
         return nothing()
-    rungs = [[x.rung.exponents, x.proposal, x.rung.efficiency, x.rung.inside, x.shifts, x.count] for x in streams]
+    rungs = [
+        [x.rung.exponents, x.proposal, x.rung.efficiency, x.price / REPLICATES, x.shifts, x.count] for x in streams
+    ]
     points = [[chunk.points, chunk.stream, chunk.replicate] for chunk in chunks]
     searched = [search.modes, search.surveyed, search.shell_points, search.space.symmetry, search.sobol.seed]
     layout: list[int] = []
@@ -69,8 +72,8 @@ def restore(resume: dict[str, Array], production: Production, search: Search) ->
         production.add(*chunk)
     samples = WeightedSamples(Points.join([chunk.points for chunk in production.chunks]), np.empty(0))
     for exponents, proposal, efficiency, inside, shifts, count in rungs:
-        exploration.rungs.append(Rung(exponents, proposal, samples, efficiency=efficiency, inside=inside))
-        production.streams.append(Stream(exploration.rungs[-1], shifts))
+        exploration.rungs.append(Rung(exponents, proposal, samples, efficiency=efficiency))
+        production.streams.append(Stream(exploration.rungs[-1], shifts, inside))
         production.streams[-1].count = count
     weighing = production.weigh()
     samples = WeightedSamples(samples.points, weighing.log_volume[np.argsort(weighing.order)])

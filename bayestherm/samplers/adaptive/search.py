@@ -156,7 +156,7 @@ class Search(Multistart):
         """Draw in a shell around each mode that matters, and climb from the points that break its trend."""
         dim, (inner, outer) = self.space.dim, TUNING.shell
         count = int(min(wanted, self.evaluator.calls_left / 2))
-        if not len(self.modes) or dim > TUNING.most_cooled:
+        if not len(self.modes) or dim > TUNING.most_cooled or count < 1:
             return Modes.none(dim)
         self.evaluator.report("searching for narrow modes")
         # Where the modes hold little of Z, their widths say little of where the posterior ends.

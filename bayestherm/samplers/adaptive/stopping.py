@@ -72,7 +72,8 @@ def judge(weighing: Weighing, stops: list[Stop], model: Model, precision: float,
     healthy = state.supported & (share < HEAVY * leeway) & weighing.connected
     excess = np.maximum(np.maximum(by_error, by_share), np.where(healthy, 0, MOST_GROWTH))
     hard = np.array([stop.rung.efficiency < TUNING.easy_efficiency for stop in stops])
-    doubtful = np.flatnonzero((excess <= AIM) & (hard | (leeway == 1)))
+    # Heating opens funnels in the prior's tails, which no hotter rung has explored.
+    doubtful = np.flatnonzero((excess <= AIM) & hard & (T > 1))
     if len(doubtful):
         ends = np.maximum(precision, TUNING.usual_precision) * leeway[doubtful]
         excess[doubtful] = np.maximum(excess[doubtful], _thin_ends(weighing, weight[doubtful], np.minimum(ends, 0.1)))

@@ -26,10 +26,10 @@ UNMIXED = "the chains have not mixed: they keep to separate modes, or move too s
 class Stream:
     """Quasi-random draws from a rung's proposal as it is now. This is a bridge with no rungs."""
 
-    def __init__(self, rung: Rung, shifts: Array) -> None:
+    def __init__(self, rung: Rung, shifts: Array, inside: float = 1.0) -> None:
         self.rung, self.proposal, self.shifts, self.count = rung, rung.proposal, shifts, 0
         self.beta = np.zeros(1)  # its states are q^(1−β) p^β
-        self.price = REPLICATES * rung.inside  # the calls that one more of `count` costs
+        self.price = REPLICATES * inside  # the calls that one more of `count` costs
         self.step = 1  # `count` is a multiple of this
 
     def propose(self, sobol: Sobol, count: int) -> Array:
