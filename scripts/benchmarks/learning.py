@@ -20,7 +20,7 @@ from ._timing import CLI, launch, peak, seconds, timed
 REFERENCE = Path(__file__).parents[2] / "tests" / "reference"
 HEADER = ["case", "found", "exact", "pull", "largest error", "CPU s", "met"]
 DRAWS = 4000
-REDUCED_RANK = [(2, 1, 2, 1), (3, 2, 3, 0), (5, 3, 5, 0)]  # inputs, hidden units, outputs and the true rank
+REDUCED_RANK = [(2, 1, 2, 1), (3, 1, 3, 1), (3, 2, 3, 0)]  # inputs, hidden units, outputs and the true rank
 PARTS = ["accuracy", "arviz", "scaling", "singular", "pipeline"]
 
 
@@ -122,7 +122,7 @@ def many_data(count, target, seed):
 
 
 def singular(shape, seed, n=10_000):
-    run, cpu = timed(bt.sample, reduced_rank(*shape, n), seed=seed, lam=1 / np.log(n))
+    run, cpu = timed(bt.sample, reduced_rank(*shape, n), seed=seed, lam=1 / np.log(n), max_calls=400_000)
     found, limit = learning.coefficient(run, n), reduced_rank_coefficient(*shape)
     met = "yes" if abs(found.value / limit - 1) <= 0.1 else "NO"
     return [shape, len(run.names), found, limit, f"{run.calls:,}", f"{cpu:.1f}", met]

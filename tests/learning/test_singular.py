@@ -41,8 +41,9 @@ def test_a_regular_model_gives_half_its_dimension():
         learning.coefficient(run, 1)
 
 
-def test_reduced_rank_regression():
-    n, shape = 10_000, (2, 1, 2, 1)
+@pytest.mark.parametrize("shape", [(2, 1, 2, 1), (3, 1, 3, 1)])
+def test_reduced_rank_regression(shape):
+    n = 10_000
     run = bt.sample(reduced_rank(*shape, n), seed=1, lam=(1 / np.log(n), 1))
     assert learning.coefficient(run, n).value == pytest.approx(reduced_rank_coefficient(*shape), rel=0.1)
 
