@@ -13,7 +13,8 @@ Height = Callable[[Array], Array]  # points (n, d) to their values (n,), which m
 Slope = Callable[[Array], tuple[Array, Array]]  # points to their values and gradients
 
 FIRST_DIFFERENCE = 1e-3  # in z, before any width is known
-DIFFERENCE = 0.01  # in widths
+DIFFERENCE = 2e-4  # in widths, unless rounding asks for more
+ROUNDING = 1e-13  # of a height, with room to spare
 FIRST_REACH = 0.2  # a longer first step would leave a small basin
 MOST_CHANGE = 1e6  # of the curvature, in one step
 STALLS = 4  # steps without gain that end a climb
@@ -74,7 +75,6 @@ def ascend(
     length, stalls = np.ones(count), np.zeros(count)
     for _ in range(most_steps or 60 + 10 * dim):
         pull = (climbs.root.mT @ gradient[..., None])[..., 0]
-        promise = np.vecdot(pull, pull)
         moving = np.flatnonzero(alive & (stalls < STALLS))
         if most_calls < 0 and len(moving):
             moving = np.intersect1d(moving, np.where(alive, climbs.height, -np.inf).argmax())
@@ -85,7 +85,7 @@ def ascend(
         step = (root @ pull[moving, :, None])[..., 0] * length[moving, None]
         step /= np.maximum(np.linalg.norm(step, axis=1, keepdims=True), 1)
         ahead = climbs.z[moving] + step
-        value, new = slope(ahead) if slope else _differences(height, ahead, root)
+        value, new = slope(ahead) if slope else _differences(height, ahead, root, np.abs(climbs.height[moving]).max())
         value, new = value + np.vecdot(tilt[moving], ahead), new + tilt[moving]
         gain, linear = value - climbs.height[moving], np.vecdot(step, gradient[moving]) + np.finfo(float).tiny
         better = gain > 0
@@ -93,7 +93,7 @@ def ascend(
         cut = np.maximum(linear / (2 * (linear - np.minimum(gain, 0))), LEAST_CUT)
         length[moving] = np.minimum(length[moving] * np.where(better, MOST_GROWTH / LEAST_CUT, cut), 1)
         little = np.where(better, gain, linear) < tolerance
-        stalls[moving] = np.where(little, stalls[moving] + 1 + (promise[moving] < tolerance / 10), 0)
+        stalls[moving] = np.where(little, stalls[moving] + 1, 0)
         moved = moving[better]
         climbs.root[moved] = _updated(root[better], step[better], gradient[moved] - new[better])
         climbs.z[moved], climbs.height[moved], gradient[moved] = ahead[better], value[better], new[better]
@@ -116,13 +116,14 @@ def _begin(height: Height, z: Array) -> tuple[Climbs, Array]:
     return Climbs(z.copy(), values[:, 0].copy(), np.eye(dim) / np.sqrt(curvature)[:, None]), gradient
 
 
-def _differences(height: Height, z: Array, root: Array) -> tuple[Array, Array]:
-    """Values and gradients, by forward differences along each climb's own axes, where the curvature is about 1."""
+def _differences(height: Height, z: Array, root: Array, size: float) -> tuple[Array, Array]:
+    """Values and gradients, by forward differences along each climb's own axes. `size` is that of the heights."""
     count, dim = z.shape
-    offsets = DIFFERENCE * np.concatenate([np.zeros((count, 1, dim)), root.mT], 1)
+    step = np.clip(np.sqrt(ROUNDING * size), DIFFERENCE, FIRST_REACH)
+    offsets = step * np.concatenate([np.zeros((count, 1, dim)), root.mT], 1)
     values = height((z[:, None] + offsets).reshape(-1, dim)).reshape(count, -1)
     with np.errstate(invalid="ignore"):
-        rise = (values[:, 1:] - values[:, :1]) / DIFFERENCE + DIFFERENCE / 2
+        rise = (values[:, 1:] - values[:, :1]) / step
     return values[:, 0], np.linalg.solve(root.mT, np.where(np.isfinite(rise), rise, 0)[..., None])[..., 0]
 
 

@@ -171,3 +171,70 @@ def test_mcmc_takes_over_where_no_proposal_fits(no_fit, model, log_z):
 def test_mcmc_does_not_trust_chains_that_are_still_drifting(no_fit, problem):
     run = bt.sample(model_of(problem), seed=1, precision=0.03, lam=1)
     assert_within(run.at().log_z, problem.log_z(1), 0.03)
+
+
+def pair_of_modes(dim, gap, ratio):
+    """Equal evidences, at the centre of the box and `gap` widths from it. The second is `ratio` times narrower."""
+
+    def log_l(x):
+        narrow = (x / 0.1 - gap * np.eye(dim)[0] * 0.6 - gap * np.eye(dim)[1] * 0.8) * ratio
+        return np.logaddexp(unit_gaussian(x / 0.1), unit_gaussian(narrow) + dim * np.log(ratio))
+
+    return box(dim, log_l), np.log(2) + box_log_z(dim, 100)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_mode_is_never_left_out_however_late_it_turns_up(seed):
+    model, log_z = pair_of_modes(2, 6, 10)
+    run = bt.sample(model, seed=seed)
+    assert_within(run.at().log_z, log_z, 0.01)
+
+
+def test_a_run_says_how_small_a_mode_it_would_have_found():
+    usual, longer = (bt.sample(pair_of_modes(4, 0, 1)[0], seed=1, search=x).diagnostics for x in (1, 3))
+    for key in ("smallest_mode", "smallest_basin"):
+        assert 2 * longer[key] < usual[key] < 0.003
+
+
+def test_a_chain_that_sits_in_one_mode_does_not_lose_the_other():
+    model, log_z = pair_of_modes(4, 40, 1)
+    stuck = bt.sample(box(4, lambda x: unit_gaussian(x / 0.1)), "emcee", 1, lam=1, precision=0.3)
+    assert_within(bt.sample(model, seed=1, lam=1, start=stuck).at().log_z, log_z, 0.01)
+
+
+def lines(order):
+    x = np.linspace(0, 1, 40)
+    y = sum(np.exp(-0.5 * ((x - at) / 0.04) ** 2) for at in (0.2, 0.5, 0.8))
+
+    def log_l(t):
+        return unit_gaussian((np.exp(-0.5 * ((x - t[..., None]) / 0.04) ** 2).sum(1) - y) / 0.3)
+
+    return bt.Model(log_l, {"at": order(stats.uniform(), 3)}, vectorized=True)
+
+
+def test_exchangeable_components_cost_no_more_than_ordered_ones_and_show_every_labelling():
+    free, ordered = (bt.sample(lines(order), seed=1, lam=1) for order in (bt.Vector, bt.Ordered))
+    assert_within(free.at().log_z - ordered.at().log_z, 0, 0.015)
+    assert_within(free.at().entropy - ordered.at().entropy, np.log(6), 0.05)
+    assert_within(free.at().mean, 0.5, 0.01)
+    assert free.diagnostics["exchangeable_components"] == 3 and free.calls < 1.5 * ordered.calls
+
+
+def test_a_default_run_stops_widening_where_that_is_dear_and_extends_further():
+    y, sd = np.array([28, 8, -3, 7, -1, 1, 18, 12]), np.array([15, 10, 16, 11, 9, 11, 10, 18])
+    priors = {"tau": stats.halfcauchy(0, 5), "effect": bt.Conditional(lambda tau: stats.norm(0, tau), size=8)}
+    model = bt.Model(lambda x: unit_gaussian((x[:, 1:] - y) / sd), priors, vectorized=True)
+    run = bt.sample(model, seed=1)
+    assert run.calls < 45_000 and run.support.rectangles[-1][0][1] < 10
+    assert np.isnan(run.at(T=10, quiet=True).log_z.value)
+    assert bt.extend(run, lam=(1, 4)).at(lam=4).supported
+
+
+def test_cost_follows_precision_and_batches_are_large():
+    problem, sizes = PROBLEMS["rosenbrock10"](), []
+    model = bt.Model(lambda x: sizes.append(len(x)) or problem.log_likelihood(x), problem.distributions(), True)
+    usual = bt.sample(model, seed=1)
+    assert np.median(sizes) >= 32 and len(sizes) < usual.calls / 50
+    rough = bt.sample(model, seed=1, precision=0.1)
+    assert_within(rough.at().log_z, problem.log_z(1), 0.1)
+    assert rough.calls < usual.calls / 2

@@ -35,12 +35,12 @@ def test_the_run_so_far(tmp_path):
     path = tmp_path / "checkpoint"
     run = bt.sample(box(2), "emcee", 1, lam=1, precision=0.03, checkpoint=path)
     whole = path.read_bytes()
+    assert_within(bt.peek(path).log_z, box_log_z(2), 0.1)
     path.write_bytes(whole[: len(whole) // 2])
     with pytest.warns(bt.ReliabilityWarning, match="the end of the checkpoint"):
         early = bt.peek(path).run(box(2))
     assert early.calls < run.calls and path.read_bytes() == whole[: len(whole) // 2]
     assert_within(early.at().log_z, box_log_z(2), 0.1)
-    assert_within(bt.peek(path).log_z, box_log_z(2), 0.1)
     path.write_bytes(whole[: whole.index(b"}\n") + 100])
     assert "none yet" in repr(bt.peek(path))
     with pytest.warns(bt.ReliabilityWarning, match="Look again later"):

@@ -82,29 +82,29 @@ def _with_maps(search: Search, request: Request, start: Run | None, earlier: Run
             attempt.stem = beginning.from_survey(attempt.exploration, trainer, survey)
         if narrow:
             # Most of that search comes while little work is at stake, and the rest when the calls left are known.
-            _search_around(attempt, search, attempt.calls_to_come(), boost)
+            _search_around(attempt, search, attempt.calls_to_come())
             narrow, lacking = False, beginning.lacks_modes(attempt.exploration, trainer)
             if lacking:
                 continue
         attempt.complete()
-        if search.shell_points and boost == 1:
-            _search_around(attempt, search, 0, 1)
+        if search.shell_points:
+            _search_around(attempt, search, 0)
         lacking = beginning.lacks_modes(attempt.exploration, trainer)
         if not lacking:
             return _described(attempt, search)
     raise NoResult("each attempt met new modes. Raise search=, or give each region a prior of its own.")
 
 
-def _search_around(attempt: Attempt, search: Search, to_come: float, boost: float) -> None:
+def _search_around(attempt: Attempt, search: Search, to_come: float) -> None:
     """With what the run will leave of the calls that are cheap. The first time it gets a few in any case."""
-    calls, effort = search.evaluator.calls, search.effort / boost
-    allowance = effort * min(TUNING.cheap_calls_per_parameter * search.space.dim, TUNING.searched_calls)
+    calls = search.evaluator.calls
+    allowance = search.effort * min(TUNING.cheap_calls_per_parameter * search.space.dim, TUNING.searched_calls)
     # Calls that a gradient saved stay saved.
     spare = allowance - to_come - calls + search.climbing_calls
     least = np.clip(calls / 10, attempt.cheap_calls / 20, attempt.cheap_calls) if to_come else 0
     samples = attempt.stem[-1].rung.samples
     with suppress(OutOfCalls):  # a finished run must not be lost to a last look
-        search.around(boost * max(spare, least), float(log_sum_exp(samples.log_weights(POSTERIOR))) + samples.offset)
+        search.around(max(spare, least), float(log_sum_exp(samples.log_weights(POSTERIOR))) + samples.offset)
 
 
 def _described(attempt: Attempt, search: Search) -> Draws:
