@@ -12,7 +12,7 @@ DOCS = Path(__file__).parent
 # The sidebar. A page of docs/ that is not named here goes under "More".
 SECTIONS = {
     "Tutorials": ["tutorials/supernovae", "tutorials/planets", "tutorials/hierarchy"],
-    "Sampling": ["models", "likelihoods", "gradients", "engines", "reliability", "pipelines", "clusters"],
+    "Sampling": ["models", "likelihoods", "gradients", "engines", "method", "reliability", "pipelines", "clusters"],
     "Analyses": ["theory", "comparison", "sensitivity", "learning", "cosmology", "union21"],
     "Other packages": ["numpyro", "pymc", "bilby", "cobaya", "other-samplers"],
     "Reference": ["glossary", "api", "reference/index", "file-format", "benchmarks"],

@@ -17,7 +17,7 @@ DIFFERENCE = 2e-4  # in widths, unless rounding asks for more
 ROUNDING = 1e-13  # of a height, with room to spare
 FIRST_REACH = 0.2  # a longer first step would leave a small basin
 MOST_CHANGE = 1e6  # of the curvature, in one step
-STALLS = 4  # steps without gain that end a climb
+STALLS = 5  # steps without gain that end a climb
 LEAST_CUT, MOST_GROWTH = 0.1, 2.0  # of a step's length, from one to the next
 
 
@@ -135,7 +135,7 @@ def _updated(root: Array, step: Array, fall: Array) -> Array:
     along = np.vecdot(step, fall)[:, None]
     white = np.linalg.solve(root, step[..., None])[..., 0]
     expected = np.vecdot(white, white)[:, None]
-    curved = (along > expected / MOST_CHANGE) & (along < expected * MOST_CHANGE)  # more is the edge of a cliff
+    curved = (along > expected / MOST_CHANGE**2) & (along < expected * MOST_CHANGE)  # more is the edge of a cliff
     along = np.where(curved, along, 1)
     seen = (root.mT @ fall[..., None])[..., 0]
     growth = np.where(curved, np.sqrt(np.clip(along / (np.vecdot(seen, seen)[:, None] + 1e-300), 1, None)), np.inf)

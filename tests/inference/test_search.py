@@ -11,23 +11,22 @@ from bayestherm.evaluation import Evaluator, powers
 from bayestherm.inference.differences import derivatives, stencil
 from bayestherm.inference.ladder import next_step
 from bayestherm.inference.laplace import Modes
+from bayestherm.inference.multistart import Multistart
 from bayestherm.inference.optimisation import ascend
 from bayestherm.inference.space import Space
 from bayestherm.inference.symmetry import find_symmetry
 
 
 @given(st.integers(0, 2**32), st.integers(1, 8))
-def test_climbs_reach_the_peak_of_a_normal_whose_widths_span_a_thousand(seed, dim):
+def test_a_climb_and_its_stencil_find_a_peak_whose_widths_span_a_thousand(seed, dim):
     rng = np.random.default_rng(seed)
     white = np.linalg.qr(rng.normal(size=(dim, dim)))[0] / np.geomspace(1, 1e-3, dim)
-    peak, batches = rng.normal(size=dim), []
-
-    def height(z):
-        batches.append(len(z))
-        return -0.5 * np.square((z - peak) @ white).sum(1)
-
-    ends = ascend(height, rng.normal(size=(4, dim)))
-    assert ends.height[0] > -0.1 and min(batches) > dim
+    centre, precision = rng.normal(size=dim), white @ white.T
+    priors = {"x": bt.Vector(stats.norm(), dim)}
+    space = Space(Evaluator(bt.Model(lambda x: -0.5 * np.square((x - centre) @ white).sum(1), priors, True)), rng)
+    laplace = Multistart(space).climb(space.points(rng.normal(size=(4, dim)))).posterior
+    peak = np.linalg.solve(precision + np.eye(dim), precision @ centre)
+    assert np.abs(np.linalg.solve(laplace.root[0], laplace.centre[0] - peak)).max() < 0.01
 
 
 def test_a_climb_stops_at_a_cliff():

@@ -53,7 +53,8 @@ class GradientTrainer:
             # Draws that leave out a peak are no start.
             if own.max() < usual.max() + STRANDED * (np.sqrt(self.dim) + 1):
                 return rung
-        proposal = ConditionalNormal.diagonal(ends.z[ends.log_density(POSTERIOR).argmax()], scale)
+        # It must reach every end, or the chains that begin there could not move.
+        proposal = ConditionalNormal.diagonal(ends.z.mean(0), np.maximum(scale, ends.z.std(0) / STRANDED))
         return Rung(POSTERIOR, proposal, WeightedSamples.of_weights(ends, POSTERIOR))
 
     def _fitted(self, samples: WeightedSamples) -> Rung:
