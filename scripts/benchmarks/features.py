@@ -203,7 +203,8 @@ PRIORS: dict[str, Callable[[int], dict[str, Any]]] = {
     "Ordered": lambda n: {"x": bt.Ordered(stats.norm(), n)},
     "dirichlet": lambda n: {"x": stats.dirichlet(np.full(n, 2.0))},
     "LKJ": lambda n: {"x": bt.LKJ(round((2 * n) ** 0.5))},
-    "many scalars": lambda n: {f"x{i}": stats.gamma(2 + i) for i in range(n)},
+    # New shapes each time, since a distribution's table is cached.
+    "many scalars": lambda n: {f"x{i}": stats.gamma(2 + np.random.default_rng().random()) for i in range(n)},
 }
 OF_STATES: dict[str, Callable[[bt.Run, np.ndarray], object]] = {
     "at": lambda run, T: errors(run.at(T)),
@@ -365,8 +366,10 @@ def start_up() -> Table:
     costs = {name: min(launch(*arguments) for _ in range(3)) for name, arguments in commands.items()}
     targets = {"import bayestherm": costs["import emcee"].wall / 2, "bayestherm --help": 0.5}
     notes = {name: f"{most:.2f} s: {verdict(costs[name].wall <= most)}" for name, most in targets.items()}
-    rows = [[name, f"{x.wall:.2f}", f"{x.megabytes:.0f}", notes.get(name, "")] for name, x in costs.items()]
-    return Table(["start-up", "wall s", "peak MB", "target"], rows)
+    rows = [
+        [name, f"{x.wall:.2f}", f"{x.cpu:.2f}", f"{x.megabytes:.0f}", notes.get(name, "")] for name, x in costs.items()
+    ]
+    return Table(["start-up", "wall s", "CPU s", "peak MB", "target"], rows)
 
 
 @click.command(help=__doc__)
