@@ -83,3 +83,11 @@ def test_desi(tmp_path):
     cited = re.findall(r"^@\w+\{(\w+),", (tmp_path / "references.bib").read_text(encoding="utf-8"), re.M)
     assert {"bayestherm", "DESI2025", "Lemos2023", "Rubin2023", "Lewis2000", "Wilks1938"} <= set(cited)
     assert "Suzuki2012" not in cited
+
+
+def test_a_report_shows_sensitivity_and_leave_one_out(tmp_path):
+    summary = summary_of("line", tmp_path)
+    assert set(summary["sensitivity"]["diagnosis"].values()) == {"robust"}
+    assert_within(summary["leave_one_out"]["elpd"], -40 * summary["learning"]["energy"].value, 0.05)
+    chapters = re.findall(r"<h2[^>]*>([^<]*)", (tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert {"Sensitivity", "Leave-one-out"} <= set(chapters)
