@@ -34,7 +34,7 @@ class Tuning:
     """The most that Laplace approximations of left-out modes add to a proposal. When hot, they overstate their mass."""
     least_mode_share: float = 1e-3
     """A mode with less of an ensemble's mass changes ln Z by less than any error that is quoted."""
-    cheap_calls_per_parameter: int = 3800
+    cheap_calls_per_parameter: int = 3700
     cheap_calls: int = 16_000
     """A run within both these limits is trivially cheap, and may double its calls to widen its range."""
     searched_calls: int = 23_500

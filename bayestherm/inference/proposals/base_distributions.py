@@ -14,12 +14,12 @@ from ..tuning import TUNING
 
 LIMIT, BINS = 16.0, 1024
 WIDTH = 2 * LIMIT / BINS
-COARSE = 8  # bins that are merged when a shape is chosen
+COARSE = 4  # bins that are merged when a shape is chosen
 OUTSIDE = -200.0  # the log density beyond the limits
 SKEWS = (0.0, 0.12, -0.12, 0.27, -0.27, 0.5, -0.5, 0.9, -0.9, 1.4, -1.4)
 TAILS = (1.0, 0.45, 0.6, 0.72, 0.85, 1.25, 1.7, 3.0)  # below 1 is heavier than normal
-HUMPS = (0.8, 0.87, 0.92, 0.95, 0.97, 0.982, 0.99)  # the spread between two humps, as a share of the whole
-HUMP_SHARES = (0.5, 0.35, 0.65, 0.2, 0.8)
+HUMPS = 1 - np.geomspace(0.2, 0.005, 8)  # the spread between two humps, as a share of the whole
+HUMP_SHARES = 1 / (1 + np.exp(np.linspace(-2.4, 2.4, 25)))
 DEFENSIVE_SCALE, DEFENSIVE_DEGREES = 1.7, 4  # of the Student t that is mixed into every shape
 
 

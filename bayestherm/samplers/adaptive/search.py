@@ -161,7 +161,7 @@ class Search(Multistart):
         self.evaluator.report("searching for narrow modes")
         # Where the modes hold little of Z, their widths say little of where the posterior ends.
         log_mass = self.modes.posterior.log_mass
-        counts = (count * normalise(log_mass) * np.exp(np.clip(log_sum_exp(log_mass) + 1 - log_z, -2, 0))).astype(int)
+        counts = (count * normalise(log_mass) * np.exp(min(log_sum_exp(log_mass) + 2 - log_z, 0))).astype(int)
         self.shell_points += int(counts.max())
         starts = [self.modes.peaks[:0]]
         for k in np.flatnonzero(counts > 2 * TUNING.least_ess(dim)):
