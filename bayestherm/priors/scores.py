@@ -12,6 +12,7 @@ FAINTEST = 100.0  # humps this many nats below the highest are left to the tail
 SPARE = 0.1  # the share of z that is spread evenly over the humps, and again over the valleys
 SHEER = 100.0  # a cliff drops this many times further than the steps beside it
 HOT = 10.0  # the top of the default range of T
+MOST_LIFT = 30.0  # nats by which heat may raise a tail, or a heavy one would send draws out by a hundred decades
 GAP = 1e-3  # a gap needs only enough of z to keep the map continuous
 
 
@@ -47,11 +48,10 @@ def filled(log_density: Array, log_width: Array) -> Array:
     support = log_density > -np.inf
     even = np.where(support, shared_out(np.where(support, 0, -np.inf)), shared_out(0 * log_width) + np.log(GAP))
     valleys = np.logaddexp(even, shared_out(log_density / HOT)) - np.log(2 * max(valley[starts].sum(), 1))
-    # A low shoulder of a hump lies in a tail of z only if it faces outwards. The others need the room that heat gives.
-    first_peak, last_peak = log_density[: starts[1]].argmax(), starts[-1] + log_density[starts[-1] :].argmax()
-    heated = np.full(len(valley), -np.inf)
-    heated[first_peak : last_peak + 1] = log_density[first_peak : last_peak + 1] / HOT
-    humps = np.logaddexp(shared_out(log_density), shared_out(heated)) - np.log(2 * (~valley[starts]).sum())
+    # A hump may stand on the tail of a wider one. Such low shoulders get the room that heat would give them.
+    height = log_density - from_left[-1]
+    heated = shared_out(np.minimum(height / HOT, height + MOST_LIFT))
+    humps = np.logaddexp(shared_out(log_density), heated) - np.log(2 * (~valley[starts]).sum())
     own = log_density - log_sum_exp(log_density + log_width)
     return np.logaddexp(np.log(1 - 2 * SPARE) + own, np.log(SPARE) + np.where(valley, valleys, humps))
 

@@ -84,6 +84,14 @@ def test_a_peak_below_a_cliff_of_the_prior():
     assert_within(bt.sample(model, seed=1, lam=1).at().log_z, np.log(1e-8 * 0.06 * np.sqrt(2 * np.pi)), 0.02)
 
 
+def test_a_peak_on_a_wide_tail_beyond_a_narrow_hump():
+    means, sds = np.array([0, 4.0]), np.array([1, 0.015])
+    prior = stats.Mixture([stats.Normal(mu=m, sigma=s) for m, s in zip(means, sds, strict=True)])
+    run = sample(lambda t: stats.norm.logpdf(t[:, 0], 6.5, 0.3), {"x": prior})
+    assert run.model.prior.inverse(np.array([[6.0]])) < 3.5  # where the first draws reach
+    assert_within(run.at().log_z, np.log(stats.norm.pdf(6.5, means, np.hypot(sds, 0.3)).mean()), 0.02)
+
+
 @pytest.mark.parametrize("shape", [0.25, 0.02])
 def test_a_pole_at_an_edge_other_than_zero(shape):
     state = sample(lambda p: 10 * np.log(p[:, 0]), {"p": stats.beta(shape, shape)}).at()
