@@ -65,6 +65,9 @@ class Tuning:
     Fewer would lose, at each rung, the thin arms that hold a few per cent.
     """
 
+    outlying: float = 2.5
+    """Standard deviations beyond which the posterior's proposal covers a point more than its mass asks."""
+
     # ---- The final draws
     least_posterior_draws: int = 2500
     """Quasi-random points settle ln Z with fewer, but not the means, limits and contours that users look at next."""

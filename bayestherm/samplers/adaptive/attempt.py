@@ -92,7 +92,9 @@ class Attempt:
             return
         spent = max(evaluator.calls, self.cheap_calls)
         # The way to the prior is longer in more dimensions, where a cheap run gets so many more calls.
-        cheap = self.cheap_calls * (2 + self.space.dim / 2 / TUNING.most_cooled)
+        cheap = (
+            TUNING.cheap_calls * TUNING.effort(self.request.precision) * (2 + self.space.dim / 2 / TUNING.most_cooled)
+        )
         limit = max(spent + min(spent, max(2 * self.cheap_calls, spent / 3)), cheap)
         limit = min(limit, evaluator.calls + evaluator.calls_left)
         self.cross = cross = Cross(self.exploration, self.stem, self.request.support)

@@ -160,9 +160,11 @@ class Loop:
             raise OutOfCalls
         weighing = production.weigh()
         diagnostics = judge(weighing, stops, self.evaluator.model, self.precision, self.studied)
-        cheap = self.evaluator.calls < MEND_RATIO * TUNING.cheap_calls / min(self.precision / TUNING.usual_precision, 1)
-        if len(stops) == 1 and cheap and not (stops[0].rung.mends > 1 or diagnostics.unmet[0]):
-            diagnostics = with_moments(diagnostics, weighing, stops[0].exponents)
+        finer = max(TUNING.usual_precision / self.precision, 1)
+        cheap = TUNING.cheap_calls * TUNING.effort(self.precision) * finer
+        if len(weighing.order) < 2 * cheap and not diagnostics.unmet[0]:
+            refit = stops[0].rung.mends == 0 and self.evaluator.calls < 3 * cheap
+            diagnostics = with_moments(diagnostics, weighing, stops[0].exponents, refit)
         unmixed = np.array([not stream.mixed for stream in production.streams])
         doubtful = diagnostics.relief @ unmixed > 0.1
         excess = np.where(doubtful, np.maximum(diagnostics.excess, 2), diagnostics.excess)

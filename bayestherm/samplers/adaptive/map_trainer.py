@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from ...arrays import Array, log_sum_exp
-from ...evaluation import Points
+from ...evaluation import POSTERIOR, Points
 from ...inference.amis import Batch
 from ...inference.gaps import find_gaps
 from ...inference.kernels import Chains
@@ -52,7 +52,7 @@ class MapTrainer:
             self.draw(rung, np.clip(missing, wanted / 2, most))
             ess = self._bulk(rung.samples, rung.exponents)
             covered = missed < self.precision / 3 or rounds > TUNING.patience
-            if ess > wanted / 2 and rung.efficiency > USELESS and covered:
+            if ess > self._wanted(rung, thorough) / 2 and rung.efficiency > USELESS and covered:
                 break
             if stalls and ess < TUNING.least_ess(self.dim):  # a few points hold the weight, perhaps on an unknown mode
                 self._climb_heaviest(rung)
@@ -65,12 +65,13 @@ class MapTrainer:
         return rung.efficiency < TUNING.easy_efficiency and self.dim <= TUNING.most_parents
 
     def _patch(self, rung: Rung, log_z: float) -> None:
-        """Add normals along the ridges that an intricate proposal misses."""
+        """Add normals along the ridges that a proposal misses, if it is intricate or has failed at the posterior."""
         proposal, samples, exponents = rung.proposal, rung.samples, rung.exponents
-        if not (isinstance(proposal, Mixture) and self._hard(rung) and rung.efficiency > 0):
+        mended = rung.mends > 0 and np.array_equal(exponents, POSTERIOR) and self.dim <= TUNING.most_parents
+        if not (isinstance(proposal, Mixture) and (mended or (self._hard(rung) and rung.efficiency > 0))):
             return
         if self._ridges is None:
-            if np.count_nonzero(proposal.maps.cost) < TUNING.intricate:
+            if np.count_nonzero(proposal.maps.cost) < TUNING.intricate and not mended:
                 return
             self._ridges = self.search.ridges(int(TUNING.ridge_points * TUNING.effort(self.precision)))
         peaks, laplace = self._ridges.peaks, self._ridges.laplace(exponents, samples.offset)
@@ -126,10 +127,15 @@ class MapTrainer:
         if normals is not None and self._fits(normals, rung):
             rung.proposal = normals
             return 0.0
+        if thorough and self.dim <= TUNING.most_parents:
+            log_target = log_target + self._outlying(samples.points.z, samples.weights(exponents))
         data = Training.of(samples.points.z, log_target, samples.log_volume, coordinates, self.rng, rung.proposal.cost)
         missed = 0.0
-        if thorough and (self._hard(rung) or rung.chains is not None) and isinstance(rung.proposal, Mixture):
-            gaps, missed = find_gaps(self.space, samples, exponents, rung.proposal, TUNING.effort(self.precision))
+        doubtful = self._hard(rung) or rung.mends or rung.chains is not None
+        # A proposal that looks good can lack a thin arm too, but gets fewer scouts.
+        effort = TUNING.effort(self.precision) * (1 if doubtful else min(self.dim / 8, 1) / 2)
+        if thorough and (doubtful or self.dim <= TUNING.most_parents) and isinstance(rung.proposal, Mixture):
+            gaps, missed = find_gaps(self.space, samples, exponents, rung.proposal, effort)
             if len(gaps):
                 share = min(TUNING.gap_share, len(gaps) / float(data.ess))
                 data = data.plus(gaps.z, gaps.log_density(exponents, samples.offset), share)
@@ -143,6 +149,13 @@ class MapTrainer:
             rung.proposal = rung.proposal.plus(laplace.mixture(coordinates, lost), mass)
         self._patch(rung, log_z)
         return missed
+
+    def _outlying(self, z: Array, weight: Array) -> Array:
+        """ln of a factor on the target, so that far arms get as many draws as their part in a variance asks for."""
+        gap = self.space.coordinates.wrap(z - z[weight.argmax()])
+        square = np.square(gap - weight @ gap)
+        farthest = (square / (weight @ square + np.finfo(float).tiny)).max(1) / TUNING.outlying**2
+        return np.log(np.clip(farthest, 1, TUNING.gap_weights[0]))
 
     def _fits(self, proposal: Proposal, rung: Rung) -> bool:
         """Whether a proposal is as good as a fit to the rung's points is likely to be."""
