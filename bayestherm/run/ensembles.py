@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -87,18 +87,27 @@ class Ensembles:
             )
 
     def judge_averages(
-        self, states: Array, deviations: Callable[[Block], Iterator[Array]], error: Array, unit: Array, inside: Standard
+        self,
+        states: Array,
+        deviations: Callable[[Block], Iterator[Array]],
+        error: Array,
+        unit: Array,
+        inside: Standard,
+        bounded: Array | bool = False,
     ) -> Array:
         """The verdict on each f − ⟨f⟩ that `deviations` yields, at these states. Arrays have shape (states, terms)."""
         verdict = np.zeros(error.shape, dtype=int)
         standard = inside.where(self.in_range, reliability.UNEXPLORED_AVERAGE)
         if inside is reliability.EXPLORED_AVERAGE:
             standard = standard.with_finite_variance(self.heats_prior)
+        lenient = replace(standard, harmless_share=reliability.BOUNDED_SHARE).where(self.in_range, standard)
+        bounded = np.broadcast_to(bounded, error.shape[1:])
         for block in self.blocks(states):
             rows = block.rows
             for i, gap in enumerate(deviations(block)):
+                own = (lenient if bounded[i] else standard)[rows]
                 verdict[rows, i] = reliability.judge_average(
-                    block.weight, gap, self.record.truncated, standard[rows], error[rows, i], unit[rows, i]
+                    block.weight, gap, self.record.truncated, own, error[rows, i], unit[rows, i]
                 )
         return verdict
 

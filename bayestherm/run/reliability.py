@@ -69,6 +69,7 @@ UNEXPLORED = Standard(least_size=100.0, largest_share=0.025, largest_k=0.6, harm
 # The terms of an average are less even than the weights, so fewer of them count.
 EXPLORED_AVERAGE = Standard(least_size=10.0, largest_share=0.25)
 UNEXPLORED_AVERAGE = Standard(least_size=100.0, largest_share=0.04, largest_k=0.6)
+BOUNDED_SHARE = 0.05  # is harmless in the average of what has bounds: that is finite, whatever the shape of its tail
 # The energy has all its moments wherever Z is finite nearby, and engines check them.
 EXPLORED_ENERGY = replace(EXPLORED_AVERAGE, largest_k=1.0, harmless_share=0.1)
 

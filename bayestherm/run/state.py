@@ -90,12 +90,13 @@ class State(Printable):
         unit: ArrayLike,
         standard: Standard,
         doubtful: Array | bool = True,
+        bounded: Array | bool = False,
     ) -> Array:
         """The verdict on each finite average in the estimate, at the doubtful states: shape (states, averages)."""
         finite = np.isfinite(estimate.value).reshape(len(self._good), -1)
         states = np.flatnonzero(finite.any(1) & doubtful)
         error, unit = np.reshape(estimate.error, finite.shape), np.broadcast_to(unit, finite.shape)
-        return finite * self._all.judge_averages(states, deviations, error, unit, standard)
+        return finite * self._all.judge_averages(states, deviations, error, unit, standard, bounded)
 
     def _screen(self, estimate: Estimate, names: Sequence[str], verdict: Array) -> Estimate:
         """The estimate, with NaN and a warning where the verdict is against it."""
@@ -104,7 +105,9 @@ class State(Printable):
         self._warn(reasons.unsound(self._all, names, verdict))
         return estimate * np.where(verdict, np.nan, 1.0).reshape(estimate.shape)
 
-    def _screen_columns(self, estimate: Estimate, names: Sequence[str], columns: Array, power: int = 1) -> Estimate:
+    def _screen_columns(
+        self, estimate: Estimate, names: Sequence[str], columns: Array, power: int = 1, bounded: Array | bool = False
+    ) -> Estimate:
         """`_screen` for the means, or with a power of 2 the variances, of columns of shape (names, points)."""
 
         def deviations(block: Block) -> Iterator[Array]:
@@ -117,7 +120,7 @@ class State(Printable):
             # A count that is nearly always the same is well known, however few points differ.
             distances = (np.abs(column - column[self._all.best]) for column in columns)
             steps = np.array([x.min(where=x > 0, initial=x.max()) for x in distances])
-            verdict = self._judge(estimate, deviations, steps**power, EXPLORED_AVERAGE)
+            verdict = self._judge(estimate, deviations, steps**power, EXPLORED_AVERAGE, bounded=bounded)
         return self._screen(estimate, names, verdict)
 
     @cached_property
@@ -142,6 +145,10 @@ class State(Printable):
 
     def _tempered_gap(self, block: Block) -> Array:
         return (self._lam / self._T)[block.rows] * self._log_l_gap(block)
+
+    @cached_property
+    def _bounded(self) -> Array:
+        return np.array([np.isfinite(parameter.bounds).all() for parameter in self.run.parameters], dtype=bool)
 
     @property
     def _has_prior(self) -> bool:
@@ -338,17 +345,17 @@ class State(Printable):
             raise ValueError(f"Give one value for each of the run's {len(self.run.log_l)} points, not shape {f.shape}.")
         return self._average(f, [name] * f[0].size)
 
-    def _average(self, f: Array, names: Sequence[str]) -> Estimate:
+    def _average(self, f: Array, names: Sequence[str], bounded: Array | bool = False) -> Estimate:
         columns = np.ascontiguousarray(f.reshape(len(f), -1).T)
         stack = self._all.averages(lambda _: iter(columns)) if columns.size else self._log_z[:, None][:, :0]
         mean = self._estimate(stack.reshape(len(stack), *f.shape[1:], stack.shape[-1]))
-        return self._screen_columns(mean, names, columns)
+        return self._screen_columns(mean, names, columns, bounded=bounded)
 
     @cached_property
     def mean(self) -> Estimate:
         """⟨θ⟩ of the free parameters, on the last axis. For a periodic parameter see `summary`."""
         names = [f"The mean of {name}" for name in self.run.names]
-        return self._average(self.run.theta - self._all.centre, names) + self._all.centre
+        return self._average(self.run.theta - self._all.centre, names, self._bounded) + self._all.centre
 
     @cached_property
     def covariance(self) -> Estimate:
@@ -356,7 +363,7 @@ class State(Printable):
         matrix = self._estimate(np.array([covariance(self.run, row) for block in self._all for row in block.weight]))
         each, names = np.arange(len(self.run.names)), [f"The variance of {name}" for name in self.run.names]
         columns = np.ascontiguousarray(self.run.theta.T)
-        lost = np.isnan(self._screen_columns(matrix[..., each, each], names, columns, power=2).value)
+        lost = np.isnan(self._screen_columns(matrix[..., each, each], names, columns, 2, self._bounded).value)
         return matrix * np.where(lost[..., None] | lost[..., None, :], np.nan, 1.0)
 
     @cached_property
@@ -394,11 +401,11 @@ class State(Printable):
     def summary(self) -> Summary:
         """Mean, standard deviation, median, intervals and limits of every free and derived parameter."""
         weight = self._single("A summary")
-        summary = Summary()
+        summary, has_bounds = Summary(), dict(zip(self.run.names, self._bounded, strict=True))
         for name, x in columns_of(self.run, weight).items():
-            found = marginal(self.run, name, x, weight)
-            mean = self._screen_columns(found.mean, [f"The mean of {name}"], x[None])
-            variance = self._screen_columns(found.sd**2, [f"The sd of {name}"], x[None], power=2)
+            found, bounded = marginal(self.run, name, x, weight), has_bounds.get(name, False)
+            mean = self._screen_columns(found.mean, [f"The mean of {name}"], x[None], 1, bounded)
+            variance = self._screen_columns(found.sd**2, [f"The sd of {name}"], x[None], 2, bounded)
             summary[name] = replace(found, mean=mean, sd=found.sd * np.nan if np.isnan(variance.value) else found.sd)
         return summary
 

@@ -23,6 +23,7 @@ PRECISION = 0.03  # of the pilot's ln Z
 SPACING = 0.5  # thermodynamic length between ensembles that get a kernel of their own
 MOST_KERNELS = 100
 TRIALS, TUNING = 64, 6  # chains and moves that tune each kernel's stride
+LEAPS = 0.9  # the most moves that are fresh draws. A switch must forget fast, and has no gaps to find
 FIRST_FITS = 4
 SETTLING = 20  # moves that make resampled starting points independent of each other and of the pilot
 
@@ -37,6 +38,7 @@ class Kernel:
     def move(self, space: Space, points: Points, exponents: Array, rng: np.random.Generator) -> tuple[Points, float]:
         """One step of every point in an ensemble, and the share that moved."""
         chains = CrankNicolson(space, points, exponents, self.proposal, stride=self.stride)
+        chains.most_leaps = LEAPS
         chains.step(rng)
         return chains.points, float((chains.points.z != points.z).any(1).mean())
 

@@ -224,8 +224,8 @@ def test_a_default_run_stops_widening_where_that_is_dear_and_extends_further():
     y, sd = np.array([28, 8, -3, 7, -1, 1, 18, 12]), np.array([15, 10, 16, 11, 9, 11, 10, 18])
     priors = {"tau": stats.halfcauchy(0, 5), "effect": bt.Conditional(lambda tau: stats.norm(0, tau), size=8)}
     model = bt.Model(lambda x: unit_gaussian((x[:, 1:] - y) / sd), priors, vectorized=True)
-    run = bt.sample(model, seed=1)
-    assert run.calls < 45_000 and run.support.rectangles[-1][0][1] < 10
+    run, posterior = bt.sample(model, seed=1), bt.sample(model, seed=1, lam=1)
+    assert run.calls < max(2 * posterior.calls, 40_000) and run.support.rectangles[-1][0][1] < 10
     assert np.isnan(run.at(T=10, quiet=True).log_z.value)
     assert bt.extend(run, lam=(1, 4)).at(lam=4).supported
 

@@ -21,7 +21,7 @@ from bayestherm.thermo.work import averages
 
 @pytest.fixture(scope="module")
 def speeds(supernovae):
-    return [thermo.switch(supernovae, steps=steps, trajectories=2000, seed=1) for steps in (50, 200)]
+    return [thermo.switch(supernovae, steps=steps, trajectories=3000, seed=1) for steps in (50, 200)]
 
 
 def test_the_supernovae_at_two_speeds(speeds):

@@ -9,7 +9,7 @@ from ..proposals.fitting import responsibilities
 from .chains import Chains
 
 ACCEPTANCE = 0.3
-LEAPS, MOST_LEAPS = 0.1, 0.7  # the share of moves that are fresh draws, which carry chains between modes
+LEAPS = 0.1  # the least share of moves that are fresh draws, which carry chains between modes
 SPARSE = 0.3  # the share of moves that change few coordinates, but far
 STRIDE_SPREAD = 0.6  # in its logarithm. No one stride suits both the bulk and the tails
 SHORT, SHORTEST = 0.4, 0.05  # the share of moves that are up to so much shorter, to reach what the proposal misses
@@ -19,11 +19,13 @@ EDGE = 1e-15
 class CrankNicolson(Chains):
     """A chain picks a component by its responsibility, and moves within that."""
 
+    most_leaps = 0.6
+
     def step(self, rng: np.random.Generator, tune: bool = False) -> None:
         mixture, z = self.proposal, self.points.z
         count, dim = z.shape
         # A long stride means a good proposal, and then fresh draws forget fastest.
-        leaping = rng.random(count) < max(LEAPS, MOST_LEAPS * self.stride**2)
+        leaping = rng.random(count) < max(LEAPS, self.most_leaps * self.stride**2)
         which = np.zeros(count, dtype=int)
         if len(mixture) > 1:
             odds = np.where(leaping, mixture.shares[:, None], responsibilities(mixture.log_parts(z))[0])

@@ -32,6 +32,7 @@ class Attempt:
         self.loop = Loop(self.production, request.precision)
         (cold, hot), _ = request.support.rectangles[0]
         self.loop.covolume = self.evaluator.model.fisher is not None and cold < hot
+        self.loop.studied = request.binding and len(request.support.rectangles) == 1 and space.dim <= 3
         self.stem: list[Stop] = []  # the way from the prior, or from as far as it goes, to the posterior
         self.cross: Cross | None = None
         self.support = Support(())
@@ -80,7 +81,6 @@ class Attempt:
         checks = [self.stem[-1]] * bool(support.contains(np.ones(1), np.ones(1))[0]) + others
         if not checks:
             raise NoResult(INFINITE)
-        self.loop.studied = len(support.rectangles) == 1 and self.space.dim <= 3
         if others:
             self.loop.finish(lambda: checks)
         self.support = support

@@ -71,7 +71,7 @@ class Loop:
                 calls * (1 - rung.efficiency), TUNING.least_posterior_draws * min(TUNING.effort(self.precision), few)
             )
         else:
-            calls *= few
+            calls *= 2 if self.studied else few
         return 2 * calls if self.covolume else calls
 
     def finish(
@@ -160,11 +160,10 @@ class Loop:
             raise OutOfCalls
         weighing = production.weigh()
         diagnostics = judge(weighing, stops, self.evaluator.model, self.precision, self.studied)
-        finer = max(TUNING.usual_precision / self.precision, 1)
-        cheap = TUNING.cheap_calls * TUNING.effort(self.precision) * finer
-        if len(weighing.order) < 2 * cheap and not diagnostics.unmet[0]:
-            refit = stops[0].rung.mends == 0 and self.evaluator.calls < 3 * cheap
-            diagnostics = with_moments(diagnostics, weighing, stops[0].exponents, refit)
+        cheap = MEND_RATIO * TUNING.cheap_calls * TUNING.usual_precision / self.precision
+        cheap *= self.most_work == np.inf  # a default run that is widening has no calls for this
+        if self.evaluator.calls < cheap and stops[0].rung.mends < TUNING.most_mends and not diagnostics.unmet[0]:
+            diagnostics = with_moments(diagnostics, weighing, stops[0].exponents)
         unmixed = np.array([not stream.mixed for stream in production.streams])
         doubtful = diagnostics.relief @ unmixed > 0.1
         excess = np.where(doubtful, np.maximum(diagnostics.excess, 2), diagnostics.excess)

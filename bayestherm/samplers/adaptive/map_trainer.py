@@ -76,7 +76,8 @@ class MapTrainer:
             self._ridges = self.search.ridges(int(TUNING.ridge_points * TUNING.effort(self.precision)))
         peaks, laplace = self._ridges.peaks, self._ridges.laplace(exponents, samples.offset)
         height = peaks.log_density(exponents, samples.offset) - log_z
-        lost = height - proposal.log_prob(peaks.z) > np.log(TUNING.gap_weights[0])
+        outlying = self._outlying(peaks.z, samples, exponents) if mended else 0
+        lost = height + outlying - proposal.log_prob(peaks.z) > np.log(TUNING.gap_weights[0])
         lost &= height + laplace.log_mass - laplace.log_peak > 2 * np.log(TUNING.least_mode_share)
         if lost.any():
             patches = Mixture.normal(self.space.coordinates, peaks.z[lost], TUNING.patch_width * laplace.root[lost])
@@ -128,7 +129,7 @@ class MapTrainer:
             rung.proposal = normals
             return 0.0
         if thorough and self.dim <= TUNING.most_parents:
-            log_target = log_target + self._outlying(samples.points.z, samples.weights(exponents))
+            log_target = log_target + self._outlying(samples.points.z, samples, exponents)
         data = Training.of(samples.points.z, log_target, samples.log_volume, coordinates, self.rng, rung.proposal.cost)
         missed = 0.0
         doubtful = self._hard(rung) or rung.mends or rung.chains is not None
@@ -150,11 +151,13 @@ class MapTrainer:
         self._patch(rung, log_z)
         return missed
 
-    def _outlying(self, z: Array, weight: Array) -> Array:
+    def _outlying(self, z: Array, samples: WeightedSamples, exponents: Array) -> Array:
         """ln of a factor on the target, so that far arms get as many draws as their part in a variance asks for."""
-        gap = self.space.coordinates.wrap(z - z[weight.argmax()])
-        square = np.square(gap - weight @ gap)
-        farthest = (square / (weight @ square + np.finfo(float).tiny)).max(1) / TUNING.outlying**2
+        wrap, weight = self.space.coordinates.wrap, samples.weights(exponents)
+        heaviest = samples.points.z[weight.argmax()]
+        mean = heaviest + weight @ wrap(samples.points.z - heaviest)
+        variance = weight @ np.square(wrap(samples.points.z - mean)) + np.finfo(float).eps ** 2
+        farthest = (np.square(wrap(z - mean)) / variance).max(1) / TUNING.outlying**2
         return np.log(np.clip(farthest, 1, TUNING.gap_weights[0]))
 
     def _fits(self, proposal: Proposal, rung: Rung) -> bool:

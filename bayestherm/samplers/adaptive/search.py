@@ -24,6 +24,7 @@ from ..common import first_points, telling
 
 MIDDLE = 0.45  # in many dimensions a prior never draws so near its centre, which is where people expect modes
 SCAN_POINTS = 48  # along each axis
+FAR = np.arange(2.5, 12, 0.5)  # in z, beyond the end of a line
 PROMINENCE = 0.5  # nats by which a peak on an axis must stand out
 ODD_CLIMBS, ZOOMS = 3, 4
 NINE_IN_TEN = -np.log(0.1)  # the mean number of hits that makes one so likely
@@ -93,7 +94,7 @@ class Search(Multistart):
     def scan(self) -> None:
         """Climb from the other peaks on the axes through the best mode. Where an axis has many, go on along it."""
         dim = self.space.dim
-        if not len(self.modes) or dim == 1:
+        if not len(self.modes):
             return
         axes = np.repeat(np.arange(dim), SCAN_POINTS)
         levels = (np.arange(SCAN_POINTS) + self.rng.random((dim, 1))) / SCAN_POINTS
@@ -106,12 +107,24 @@ class Search(Multistart):
         peaks = [signal.find_peaks(line, prominence=PROMINENCE)[0] for line in level]
         own = np.abs(values - self._best()[:, None]).argmin(1)
         others = np.concatenate([j * SCAN_POINTS + found[np.abs(found - own[j]) > 1] for j, found in enumerate(peaks)])
-        self._climb_highest(points[others], self._size(TUNING.climb_calls))
+        starts = Points.join([points[others], self._beyond(points.log_l.reshape(dim, -1))])
+        self._climb_highest(starts, self._size(TUNING.climb_calls))
         rugged = np.array([len(found) >= TUNING.forest for found in peaks])
         if rugged.any():
             # A component that is too faint to show a forest yet will have the same prior as one that does.
             alike = self.space.prior.forward(np.ones((1, dim)))[0][0]
             self._search_forest(np.flatnonzero(np.isin(alike, alike[rugged])))
+
+    def _beyond(self, log_l: Array) -> Points:
+        """Where L still rises at the end of a line, its peak further out. The data may lie far out in the prior."""
+        bounds = np.array([parameter.bounds for parameter in self.space.prior.parameters])
+        rising = (log_l[:, [0, -1]] > log_l[:, [1, -2]]) & np.isinf(bounds)
+        axes, ends = np.nonzero(rising)
+        z = np.tile(self._best(), (len(axes), len(FAR), 1))
+        z[np.arange(len(axes)), :, axes] = (2 * ends[:, None] - 1) * FAR
+        points = self.space.points(z.reshape(-1, self.space.dim), cut=False)
+        highest = points.log_l.reshape(-1, len(FAR)).argmax(1)
+        return points[(np.arange(len(axes)) * len(FAR) + highest)[(highest > 0) & (highest < len(FAR) - 1)]]
 
     def _search_forest(self, rugged: Array) -> None:
         """As in a periodogram. Ever larger rounds redraw a rugged coordinate and one other.

@@ -84,17 +84,18 @@ def judge(weighing: Weighing, stops: list[Stop], model: Model, precision: float,
     return Diagnostics(excess * ~lost, healthy | lost, dominance > 1 / 4, relief.astype(float), blame, state.log_z)
 
 
-def with_moments(diagnostics: Diagnostics, weighing: Weighing, exponents: Array, refit: bool) -> Diagnostics:
-    """The diagnostics, with the first check unmet if a few points carry a coordinate's variance, as a thin arm's do."""
+def with_moments(diagnostics: Diagnostics, weighing: Weighing, exponents: Array) -> Diagnostics:
+    """The diagnostics, with the first check unmet if a few points carry a coordinate's moments, as a thin arm's do."""
     if weighing.chunks[0].points.z.shape[1] > TUNING.most_parents:
         return diagnostics
     z, weight = weighing.column("z").T, weighing.weights(exponents[None])[0]
-    terms = weight * np.square(z - (z @ weight)[:, None])
+    gap = np.abs(z - (z @ weight)[:, None])
+    terms = weight * np.vstack([gap, gap**2])
     if not judge_weights(terms, standard=EXPLORED_AVERAGE).any():
         return diagnostics
     first = np.arange(len(diagnostics.excess)) == 0
     excess = np.where(first, MOST_GROWTH / 1.5, diagnostics.excess)
-    return replace(diagnostics, excess=excess, lone=np.where(first, refit, diagnostics.lone))
+    return replace(diagnostics, excess=excess, lone=diagnostics.lone | first)
 
 
 def _thin_ends(weighing: Weighing, weight: Array, end: Array) -> Array:
