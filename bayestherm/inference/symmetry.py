@@ -49,7 +49,18 @@ class Symmetry:
     def shuffled(self, theta: Array, rng: np.random.Generator) -> Array:
         return self.permuted(theta, rng.random((len(theta), self.members.shape[1])).argsort(1))
 
-    def best_ordered(self, draws: list[Array]) -> Symmetry | None:
+    def _amplitudes(self, theta: Array, evaluator: Evaluator) -> Array:
+        """The kinds in which ln L is quadratic. Components trade amplitude along ridges, which that key would cut."""
+        found = np.zeros(len(self.members), dtype=bool)
+        for kind, column in enumerate(self.members[:, 0]):
+            if column not in self.shares:
+                line = np.tile(theta[0], (4, 1))
+                line[:, column] = np.linspace(theta[:, column].min(), theta[:, column].max(), 4)
+                log_l = _log_posterior(evaluator, line)[1]
+                found[kind] = np.isfinite(log_l).all() and abs(np.diff(log_l, 3)[0]) <= 1e3 * SAME * np.ptp(log_l)
+        return found
+
+    def best_ordered(self, draws: list[Array], evaluator: Evaluator) -> Symmetry | None:
         """Keyed by what best tells the components apart, given draws of θ in each mode. None if nothing does."""
         kept, clearance = [], []
         for theta in draws:
@@ -58,7 +69,7 @@ class Symmetry:
             kept.append((gaps > 0).all(2).mean(0))
             clearance.append((gaps.mean(0) / (gaps.std(0) + np.finfo(float).tiny)).min(1))
         share = np.mean(kept, 0)
-        key = int(np.lexsort([np.median(clearance, 0), share])[-1])
+        key = int(np.lexsort([np.median(clearance, 0), share, ~self._amplitudes(draws[0], evaluator)])[-1])
         # In order by chance alone, the labellings are one mode, which a cut would only spoil.
         by_chance = np.exp(-self.log_copies)
         return replace(self, key=key) if share[key] > min((1 + by_chance) / 2, 3 * by_chance) else None

@@ -62,7 +62,7 @@ def _with_gradients(space: Space, sobol: Sobol, request: Request, start: Run | N
 
 
 def _with_maps(search: Search, request: Request, start: Run | None, earlier: Run | None, boost: float) -> Draws:
-    """If a mode turns up that the proposals lack, the attempt is begun again."""
+    """If a mode turns up that the proposals lack, they take it in, or for a heavy one the attempt is begun again."""
     space, trainer = search.space, MapTrainer(search, request.precision)
     attempt, given = Attempt(space, trainer, search.sobol, request), start or earlier
     if earlier is not None and saved_state.held_by(earlier):
@@ -75,21 +75,24 @@ def _with_maps(search: Search, request: Request, start: Run | None, earlier: Run
         return _described(attempt.complete(), search)
     survey = search.survey(fold=not attempt.stem)
     narrow = not attempt.stem or boost > 1  # whether the search for narrow modes is still to come
-    lacking = not attempt.stem or beginning.lacks_modes(attempt.exploration, trainer)
+    lacking = beginning.lacking(attempt.exploration, trainer, 0) if attempt.stem else 1.0
     for _ in range(MOST_ATTEMPTS):
-        if lacking:
+        known = len(search.modes)
+        if lacking > TUNING.most_seeded:
             attempt = Attempt(space, trainer, search.sobol, request)
             attempt.stem = beginning.from_survey(attempt.exploration, trainer, survey)
+        elif lacking:
+            attempt.reopen()
         if narrow:
             # Most of that search comes while little work is at stake, and the rest when the calls left are known.
             _search_around(attempt, search, attempt.calls_to_come())
-            narrow, lacking = False, beginning.lacks_modes(attempt.exploration, trainer)
+            narrow, lacking = False, beginning.lacking(attempt.exploration, trainer, known)
             if lacking:
                 continue
         attempt.complete()
         if search.shell_points:
             _search_around(attempt, search, 0)
-        lacking = beginning.lacks_modes(attempt.exploration, trainer)
+        lacking = beginning.lacking(attempt.exploration, trainer, known)
         if not lacking:
             return _described(attempt, search)
     raise NoResult("each attempt met new modes. Raise search=, or give each region a prior of its own.")

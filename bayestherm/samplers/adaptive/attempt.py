@@ -21,6 +21,7 @@ from .routes import Cross, cover
 from .rung import Stop, Trainer
 from .streams import Bridge
 
+WIDENING = 0.85  # of the posterior's calls, which leaves room for the last checks
 GUARDS = 2  # hotter rungs that are drawn from too, to guard the posterior's tails
 
 
@@ -47,6 +48,15 @@ class Attempt:
         """A generous guess at what a default run takes from here, with rungs beyond the stem and streams that grow."""
         *hotter, posterior = (self.loop.first_calls(stop.rung) for stop in self.stem)
         return 2 * posterior + 2 * sum(hotter)
+
+    def reopen(self) -> None:
+        """Fit the cold rungs again, which adds the modes that they lack, and drop their draws."""
+        cold = [rung for rung in self.exploration.rungs if rung.exponents[2] >= 1]
+        places = {self.production.place(rung) for rung in cold} - {None}
+        self.production.retire(np.array(list(places), dtype=int))
+        self.loop.result, self.loop.most_work, self.cross = None, np.inf, None
+        for rung in cold:
+            self.exploration.trainer.settle(rung)
 
     def complete(self) -> Attempt:
         """The posterior first, and then the range. If a limit cuts that short, the last result stands."""
@@ -90,13 +100,11 @@ class Attempt:
         evaluator, loop = self.evaluator, self.loop
         if loop.result is None or loop.result.diagnostics.unmet[0] or self.bridged:
             return
-        spent = max(evaluator.calls, self.cheap_calls)
-        # The way to the prior is longer in more dimensions, where a cheap run gets so many more calls.
-        cheap = (
-            TUNING.cheap_calls * TUNING.effort(self.request.precision) * (2 + self.space.dim / 2 / TUNING.most_cooled)
-        )
-        limit = max(spent + min(spent, max(2 * self.cheap_calls, spent / 3)), cheap)
-        limit = min(limit, evaluator.calls + evaluator.calls_left)
+        # A cheap run gets more, above all in many dimensions, where the way to the prior is long.
+        cheap = TUNING.cheap_calls * TUNING.effort(self.request.precision) * max(1 / 2, self.space.dim / 20)
+        spent = evaluator.calls
+        more = max(min(WIDENING * spent, max(2 * self.cheap_calls, spent / 3)), cheap)
+        limit = spent + min(more, evaluator.calls_left)
         self.cross = cross = Cross(self.exploration, self.stem, self.request.support)
         rungs, trainer = {stream.rung for stream in self.production.streams}, self.exploration.trainer
         numbers = sum(chunk.points.z.size for chunk in self.production.chunks)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from itertools import takewhile
 
 import numpy as np
+from scipy import special
 
 from ...arrays import log_sum_exp
 from ...evaluation import POSTERIOR, REFERENCE, powers
@@ -69,13 +70,15 @@ def from_hint(exploration: Exploration, trainer: MapTrainer, samples: WeightedSa
     return [exploration.settled(rung)] if rung.samples.ess(POSTERIOR) else []
 
 
-def lacks_modes(exploration: Exploration, trainer: MapTrainer) -> bool:
-    """Whether a known mode matters at a rung, and is left out. A narrow one matters most when cold."""
+def lacking(exploration: Exploration, trainer: MapTrainer, first: int) -> float:
+    """The largest share of a rung that it leaves out, in the modes from index `first`. Narrow ones count when cold."""
+    worst = 0.0
     for rung in exploration.rungs:
         if rung.exponents[2] >= 1:
             log_z = float(log_sum_exp(rung.samples.log_weights(rung.exponents)))
             log_mass = trainer.search.modes.laplace(rung.exponents, rung.samples.offset).log_mass
             heavy = np.flatnonzero(log_mass > log_z + np.log(TUNING.leeway * TUNING.least_mode_share))
-            if trainer.left_out(rung, heavy, log_z, TUNING.gap_weights[1]).any():
-                return True
-    return False
+            heavy = heavy[heavy >= first]
+            lost = heavy[trainer.left_out(rung, heavy, log_z, TUNING.gap_weights[1])]
+            worst = max(worst, float(special.expit(log_sum_exp(log_mass[lost]) - log_z)))
+    return worst

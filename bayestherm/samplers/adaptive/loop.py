@@ -113,7 +113,9 @@ class Loop:
             self.evaluator.report("final draws", diagnostics.log_z[0], self.evaluator.calls + needed.max(0) @ costs)
             poor = self._poor(stops, diagnostics, needed @ costs, rounds, limit)
             if poor:
-                self._mend(stops, diagnostics, poor)
+                held = max(self.evaluator.calls + self.evaluator.calls_left - limit, 0)
+                with self.evaluator.holding_back(int(held)):
+                    self._mend(stops, diagnostics, poor)
                 counts = self.open([*(stop.rung for stop in checks()), *guards])
                 continue
             wanted = diagnostics.unmet if cross is None else self._trim(cross, stops, diagnostics, costs, limit)
@@ -160,7 +162,7 @@ class Loop:
             raise OutOfCalls
         weighing = production.weigh()
         diagnostics = judge(weighing, stops, self.evaluator.model, self.precision, self.studied)
-        cheap = MEND_RATIO * TUNING.cheap_calls * TUNING.usual_precision / self.precision
+        cheap = 2 * TUNING.cheap_calls * TUNING.usual_precision / self.precision
         cheap *= self.most_work == np.inf  # a default run that is widening has no calls for this
         if self.evaluator.calls < cheap and stops[0].rung.mends < TUNING.most_mends and not diagnostics.unmet[0]:
             diagnostics = with_moments(diagnostics, weighing, stops[0].exponents)

@@ -71,7 +71,11 @@ class MapTrainer:
         if not (isinstance(proposal, Mixture) and (mended or (self._hard(rung) and rung.efficiency > 0))):
             return
         if self._ridges is None:
-            if np.count_nonzero(proposal.maps.cost) < TUNING.intricate and not mended:
+            intricate = np.count_nonzero(proposal.maps.cost) >= TUNING.intricate
+            intricate &= rung.efficiency < TUNING.least_efficiency
+            off_stem = not np.isclose(exponents[0] + exponents[1], 1) or exponents[2] > 1
+            # Many separate modes explain a failure without any ridge, and the range alone is not worth the calls.
+            if not (intricate or (mended and len(self.search.modes) < TUNING.intricate)) or off_stem:
                 return
             self._ridges = self.search.ridges(int(TUNING.ridge_points * TUNING.effort(self.precision)))
         peaks, laplace = self._ridges.peaks, self._ridges.laplace(exponents, samples.offset)
@@ -135,6 +139,7 @@ class MapTrainer:
         doubtful = self._hard(rung) or rung.mends or rung.chains is not None
         # A proposal that looks good can lack a thin arm too, but gets fewer scouts.
         effort = TUNING.effort(self.precision) * (1 if doubtful else min(self.dim / 8, 1) / 2)
+        effort *= self.precision / TUNING.tolerance(self.precision, exponents)
         if thorough and (doubtful or self.dim <= TUNING.most_parents) and isinstance(rung.proposal, Mixture):
             gaps, missed = find_gaps(self.space, samples, exponents, rung.proposal, effort)
             if len(gaps):

@@ -82,7 +82,7 @@ class Search(Multistart):
         best = np.argsort(-modes.posterior.log_peak)[: TUNING.forest]
         z = modes.peaks.z[best, None] + self.rng.normal(size=(SCAN_POINTS, space.dim)) @ modes.posterior.root[best]
         draws = [space.prior.forward(space.coordinates.to_prior(own)[0])[0] for own in z]
-        space.symmetry = symmetry.best_ordered(draws)
+        space.symmetry = symmetry.best_ordered(draws, self.evaluator)
         if np.isfinite(space.placed(draws[0], np.zeros(SCAN_POINTS)).log_l).mean() < 1 / 2:
             space.symmetry = None  # the prior cannot be inverted
         if space.symmetry is None:
