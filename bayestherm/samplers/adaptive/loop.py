@@ -162,9 +162,7 @@ class Loop:
             raise OutOfCalls
         weighing = production.weigh()
         diagnostics = judge(weighing, stops, self.evaluator.model, self.precision, self.studied)
-        cheap = 2 * TUNING.cheap_calls * TUNING.usual_precision / self.precision
-        cheap *= self.most_work == np.inf  # a default run that is widening has no calls for this
-        if self.evaluator.calls < cheap and stops[0].rung.mends < TUNING.most_mends and not diagnostics.unmet[0]:
+        if self._moments_are_worth_it(stops[0].rung) and not diagnostics.unmet[0]:
             diagnostics = with_moments(diagnostics, weighing, stops[0].exponents)
         unmixed = np.array([not stream.mixed for stream in production.streams])
         doubtful = diagnostics.relief @ unmixed > 0.1
@@ -172,6 +170,12 @@ class Loop:
         diagnostics = replace(diagnostics, excess=excess, healthy=diagnostics.healthy & ~doubtful)
         self.result = Result(weighing, stops, diagnostics, not doubtful[0])
         return diagnostics
+
+    def _moments_are_worth_it(self, rung: Rung) -> bool:
+        """While a run is cheap and not yet widening. Between many components the moments tell nothing of arms."""
+        cheap = self.evaluator.calls < 2 * TUNING.cheap_calls * TUNING.usual_precision / self.precision
+        few = len(rung.proposal) < TUNING.intricate or rung.mends > 0
+        return cheap and few and self.most_work == np.inf and rung.mends < TUNING.most_mends
 
     def _unconfirmed(self, stops: list[Stop], diagnostics: Diagnostics) -> bool:
         """Begin chains without gradients again, longer and under a new fit, until two rounds in a row agree.
