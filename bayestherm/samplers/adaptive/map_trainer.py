@@ -132,19 +132,7 @@ class MapTrainer:
         if normals is not None and self._fits(normals, rung):
             rung.proposal = normals
             return 0.0
-        if thorough and self.dim <= TUNING.most_parents:
-            log_target = log_target + self._outlying(samples.points.z, samples, exponents)
-        data = Training.of(samples.points.z, log_target, samples.log_volume, coordinates, self.rng, rung.proposal.cost)
-        missed = 0.0
-        doubtful = self._hard(rung) or rung.mends or rung.chains is not None
-        # A proposal that looks good can lack a thin arm too, but gets fewer scouts.
-        effort = TUNING.effort(self.precision) * (1 if doubtful else min(self.dim / 8, 1) / 2)
-        effort *= self.precision / TUNING.tolerance(self.precision, exponents)
-        if thorough and (doubtful or self.dim <= TUNING.most_parents) and isinstance(rung.proposal, Mixture):
-            gaps, missed = find_gaps(self.space, samples, exponents, rung.proposal, effort)
-            if len(gaps):
-                share = min(TUNING.gap_share, len(gaps) / float(data.ess))
-                data = data.plus(gaps.z, gaps.log_density(exponents, samples.offset), share)
+        data, missed = self._training(rung, log_target, thorough)
         grow = thorough or rung.efficiency < TUNING.least_efficiency
         self.work += data.z.size * (len(rung.proposal) + FIT_WORK[grow])
         rung.proposal = rung.proposal.fit(data, self.rng, grow)
@@ -155,6 +143,26 @@ class MapTrainer:
             rung.proposal = rung.proposal.plus(laplace.mixture(coordinates, lost), mass)
         self._patch(rung, log_z)
         return missed
+
+    def _training(self, rung: Rung, log_target: Array, thorough: bool) -> tuple[Training, float]:
+        """The points to fit to, and the share of the ensemble that the proposal was seen to miss."""
+        samples, exponents, proposal = rung.samples, rung.exponents, rung.proposal
+        few = self.dim <= TUNING.most_parents
+        if thorough and few:
+            log_target = log_target + self._outlying(samples.points.z, samples, exponents)
+        coordinates = self.space.coordinates
+        data = Training.of(samples.points.z, log_target, samples.log_volume, coordinates, self.rng, proposal.cost)
+        doubtful = self._hard(rung) or rung.mends or rung.chains is not None
+        if not (thorough and (doubtful or few) and isinstance(proposal, Mixture)):
+            return data, 0.0
+        # A proposal that looks good can lack a thin arm too, but gets fewer scouts.
+        effort = TUNING.effort(self.precision) * (1 if doubtful else min(self.dim / 8, 1) / 2)
+        effort *= self.precision / TUNING.tolerance(self.precision, exponents)
+        gaps, missed = find_gaps(self.space, samples, exponents, proposal, effort)
+        if len(gaps):
+            share = min(TUNING.gap_share, len(gaps) / float(data.ess))
+            data = data.plus(gaps.z, gaps.log_density(exponents, samples.offset), share)
+        return data, missed
 
     def _outlying(self, z: Array, samples: WeightedSamples, exponents: Array) -> Array:
         """ln of a factor on the target, so that far arms get as many draws as their part in a variance asks for."""
