@@ -36,11 +36,11 @@ class Tuning:
     """A mode with less of an ensemble's mass changes ln Z by less than any error that is quoted."""
     cheap_calls_per_parameter: int = 3700
     cheap_calls: int = 16_000
-    """A run within both these limits is trivially cheap, and may double its calls to widen its range."""
+    """A run within both these limits is trivially cheap, and may widen its range by more than doubles its calls."""
     searched_calls: int = 23_500
     """What a run leaves of these, or of the first of those limits, goes to the search for narrow modes."""
     cheap_work: float = 6e7
-    """So is this much fitting and scoring, which takes about a second."""
+    """The fitting and scoring that widening may always take: about a second's."""
 
     # ---- The ladder
     leeway: float = 3.0
