@@ -23,8 +23,9 @@ def log_z(fit, log_density):
 
 
 def test_agrees_with_pymbar(monkeypatch):
-    monkeypatch.setitem(sys.modules, "jax", None)  # pymbar would switch it to double precision for good
-    pymbar = pytest.importorskip("pymbar")
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "jax", None)  # pymbar would switch it to double precision for good
+        pymbar = pytest.importorskip("pymbar")
     log_density, inputs, _ = ladder(np.random.default_rng(0))
     state = np.random.get_state()  # noqa: NPY002
     theirs = pymbar.MBAR(-log_density, inputs[0]).compute_free_energy_differences()

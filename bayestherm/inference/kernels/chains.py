@@ -29,8 +29,8 @@ class Chains:
         self.log_ratio = points.log_density(exponents, self.offset) - proposal.log_prob(points.z)
 
     @property
-    def steps(self) -> int:
-        """The calls that one move of one chain costs."""
+    def steps(self) -> float:
+        """The calls that one move of one chain costs, on average."""
         return 1
 
     def step(self, rng: np.random.Generator, tune: bool = False) -> None:

@@ -17,6 +17,7 @@ from .chains import Chains
 ACCEPTANCE = 0.7
 TURN = np.pi / 2  # after which a normal has forgotten where it was
 JITTER = (0.5, 1.25)  # of each chain's step. Short ones get through a funnel's neck
+FINE_SHARE, FINER = 0.5, 4  # in a hierarchy so many trajectories take so many times the steps, to get into its funnel
 FARTHEST = 1e3  # in widths: a trajectory that goes further has diverged
 
 
@@ -49,18 +50,32 @@ class Hamiltonian(Chains):
         self.use(self.proposal)
 
     @property
-    def steps(self) -> int:
+    def _hierarchical(self) -> bool:
+        return len(self.proposal.leading) > 0
+
+    @property
+    def steps(self) -> float:
+        return self._usual_steps * (1 + self._hierarchical * FINE_SHARE * (FINER - 1))
+
+    @property
+    def _usual_steps(self) -> int:
         return int(np.clip(np.round(TURN / self.stride), 1, TUNING.most_leapfrogs))
 
     def step(self, rng: np.random.Generator, tune: bool = False) -> None:
         y, force = self._y, self._force
         momentum = rng.standard_normal(y.shape)
         energy = log_normal(y) + log_normal(momentum)
-        angle = min(self.stride, TURN / self.steps) * rng.uniform(*JITTER, (len(y), 1))
+        fine = self._hierarchical and rng.random() < FINE_SHARE
+        steps = self._usual_steps * (FINER if fine else 1)
+        angle = (
+            min(self.stride, TURN / self._usual_steps)
+            / (FINER / 1.5 if fine else 1)
+            * rng.uniform(*JITTER, (len(y), 1))
+        )
         cos, sin, kick = np.cos(angle), np.sin(angle), self.beta[:, None] * angle
         lost = np.zeros(len(y), dtype=bool)
         with np.errstate(over="ignore", invalid="ignore"):
-            for k in range(self.steps):
+            for k in range(steps):
                 momentum += force * (kick if k else kick / 2)
                 y, momentum = cos * y + sin * momentum, cos * momentum - sin * y
                 lost |= ~(np.vecdot(y, y) < FARTHEST**2)
@@ -74,6 +89,6 @@ class Hamiltonian(Chains):
         taken = self._accept(points, log_ratio, log_odds, rng)
         self._y[taken], self._force[taken] = y[taken], force[taken]
         self.gradient = np.where(taken[:, None], gradient, self.gradient)
-        if tune:
+        if tune and not fine:
             rate = taken.mean()
             self.stride = min(self.stride * (np.exp(rate - ACCEPTANCE) if rate > 0.1 else 1 / 3), TURN)

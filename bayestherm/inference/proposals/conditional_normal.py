@@ -100,10 +100,13 @@ class ConditionalNormal:
         own, slope = z[~held], gradient[~held]
         # A parameter whose gradient varies far more than its spread implies is tied to many others.
         tied = own.std(0) * slope.std(0)
-        leading = np.argsort(-tied)[: TUNING.most_leading]
-        leading = np.sort(leading[tied[leading] > TUNING.least_tie])
+        # Where many are, none leads. One that has led goes on doing so, since short windows can hide its ties.
+        stands_out = tied > TUNING.least_tie * np.median(tied) ** 2
+        stands_out[self.leading] = True
+        leading = np.argsort(-tied * stands_out)[: TUNING.most_leading]
+        leading = np.sort(leading[stands_out[leading]])
         plain = [_regressed(own, slope, leading[:0])]
-        if len(leading) and len(own) > TUNING.least_ess(_terms(own[:, leading]).shape[1]):
+        if len(leading) and len(own) > TUNING.least_ess(2 * TUNING.most_leading**2):
             plain.append(_regressed(own, slope, leading))
         options = [self._rescaled(own, slope), *plain, plain[-1]._recentred(own, slope)]
         options += [fit._stretching(fit._fisher_axes(own, slope, rng), own, slope) for fit in plain]
@@ -111,6 +114,9 @@ class ConditionalNormal:
             start = plain[-1] if len(plain) > 1 else plain[0]._evened()
             options.append(start._stretching(start._stiff_axes(data.curvature, rng), own, slope))
         spread = [np.std(data.log_target[held] - option.log_prob(z[held])) for option in options]
+        # A few parameters that stand out from the rest mark a hierarchy, whose funnel the held points rarely show.
+        if len(plain) > 1:
+            spread = [x if len(option.leading) else np.inf for x, option in zip(spread, options, strict=True)]
         return options[int(np.nanargmin(spread))]
 
     def _evened(self) -> ConditionalNormal:

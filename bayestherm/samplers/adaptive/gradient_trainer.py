@@ -24,6 +24,7 @@ CLIMBS, CLIMB_STEPS = 8, 20  # rounds of L-BFGS, each with fresh scales, and the
 PROBE = 1e-4  # in z, to measure those scales
 NUDGE = 0.1  # in widths, to measure the curvature
 STRANDED = 4.0  # times the scatter of a rough mass
+FUNNEL = 3  # chains enter a hierarchy's funnel so many times more slowly than they forget its bulk
 FIRST_WINDOW, LONGEST_WINDOW = 4, 500  # moves
 PROGRESS = 1.1  # the fall in the spread of the weights over a window that is not wasted
 APART = 0.98  # the correlation between a window's halves that shows separate modes, and no slow drift
@@ -128,13 +129,16 @@ class GradientTrainer:
             final_calls = (1 + chains.steps) * spread**2 / tolerance**2
             repaid = self.evaluator.calls - before > TUNING.training_share * final_calls
             stalled = spread * PROGRESS > earlier and length > 3 * FIRST_WINDOW
-            if mixed(marks):
+            # A hierarchy's leading parameters are the slowest, and their tails hold what a fit is likeliest to miss.
+            slow = np.r_[0, 1, 2 + chains.proposal.leading]
+            if mixed(marks) and memory(marks[..., slow])[2:].max(initial=0) < TUNING.memory:
                 if repaid or stalled or not grow:
                     break
             elif length > LONGEST_WINDOW or (length > TUNING.most_moves / 2 and memory(marks)[2:].max() > APART):
                 raise Unmixed(UNMIXED)
             length = int(1.5 * length)
-        rung.proposal, rung.moves = chains.proposal, _moves(marks)
+        rung.proposal, rung.moves = chains.proposal, _moves(marks[..., slow])
+        rung.moves *= FUNNEL if len(chains.proposal.leading) else 1
         rung.samples = chains.samples(points[-TUNING.particles // 2 :])
         rung.efficiency = 1 / (1 + spread**2) / (1 + chains.steps)
         rung.calls += self.evaluator.calls - before
@@ -177,7 +181,8 @@ class GradientTrainer:
 
 
 def _moves(marks: Array) -> int:
-    """In which the weight and the energy are forgotten."""
-    gap = marks[..., :2] - marks[..., :2].mean((0, 1))
-    correlation = ((gap[1:] * gap[:-1]).mean((0, 1)) / (np.square(gap).mean((0, 1)) + LEAST_DRIFT)).max()
+    """In which all of these marks are forgotten."""
+    gap = marks - marks.mean((0, 1))
+    floor = np.where(np.arange(marks.shape[2]) < 2, LEAST_DRIFT, 1e-30)  # a weight that hardly varies has no memory
+    correlation = ((gap[1:] * gap[:-1]).mean((0, 1)) / (np.square(gap).mean((0, 1)) + floor)).max()
     return int(np.ceil(np.log(TUNING.memory) / np.log(np.clip(correlation, TUNING.memory, 0.98))))

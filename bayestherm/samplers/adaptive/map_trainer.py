@@ -77,7 +77,7 @@ class MapTrainer:
             # Many separate modes explain a failure without any ridge, and the range alone is not worth the calls.
             if not (intricate or (mended and len(self.search.modes) < TUNING.intricate)) or off_stem:
                 return
-            self._ridges = self.search.ridges(int(TUNING.ridge_points * TUNING.effort(self.precision)))
+            self._ridges = self.search.ridges(TUNING.ridge_points)
         peaks, laplace = self._ridges.peaks, self._ridges.laplace(exponents, samples.offset)
         height = peaks.log_density(exponents, samples.offset) - log_z
         outlying = self._outlying(peaks.z, samples, exponents) if mended else 0
