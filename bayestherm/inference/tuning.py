@@ -155,8 +155,8 @@ class Tuning:
     most_leading: int = 4
     most_rank: int = 256
     """Limits on a trajectory, on the parameters that others depend on, and on the directions that are stretched."""
-    least_tie: float = 1.4
-    """The spread of a parameter times that of its gradient is 1 if it is independent. A leader's stands out so."""
+    least_tie: float = 0.04
+    """A parameter's spread times its gradient's is 1 if it is independent. A leader's has this much more per √d."""
 
     def least_ess(self, dim: int) -> int:
         """The effective points that carry a mean and a covariance."""

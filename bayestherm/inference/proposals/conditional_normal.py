@@ -101,7 +101,7 @@ class ConditionalNormal:
         # A parameter whose gradient varies far more than its spread implies is tied to many others.
         tied = own.std(0) * slope.std(0)
         # Where many are, none leads. One that has led goes on doing so, since short windows can hide its ties.
-        stands_out = tied > TUNING.least_tie * np.median(tied) ** 2
+        stands_out = tied > (1 + TUNING.least_tie * np.sqrt(len(tied))) * np.median(tied) ** 2
         stands_out[self.leading] = True
         leading = np.argsort(-tied * stands_out)[: TUNING.most_leading]
         leading = np.sort(leading[stands_out[leading]])
