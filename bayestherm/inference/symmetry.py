@@ -51,6 +51,9 @@ class Symmetry:
 
     def _amplitudes(self, theta: Array, evaluator: Evaluator) -> Array:
         """The kinds in which ln L is quadratic. Components trade amplitude along ridges, which that key would cut."""
+        # Processors differ in the last bits of a draw, and a checkpoint must be asked for the same θ on each.
+        mantissa, exponent = np.frexp(theta)
+        theta = np.ldexp(mantissa.astype(np.float32).astype(float), exponent)
         found = np.zeros(len(self.members), dtype=bool)
         for kind, column in enumerate(self.members[:, 0]):
             if column not in self.shares:
