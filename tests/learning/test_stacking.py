@@ -76,7 +76,7 @@ def test_a_far_outlier_has_an_elpd_but_no_p_loo():
 
 
 def test_a_refit_keeps_the_constraint():
-    y = np.array([0.2, -0.1, 0.3, 12.0])
+    y = np.array([0.2, -0.1, 0.3, 25.0])
     likelihood = bt.likelihoods.GaussianNoise(y, 1.0, lambda mu: np.repeat(mu, 4, 1), vectorized=True)
     cut = bt.Model(likelihood, {"mu": stats.uniform(-10, 20)}, constraint=lambda mu: mu[:, 0] > 0)
     result = learning.leave_one_out(bt.sample(cut, seed=1, lam=1))
